@@ -1,0 +1,1 @@
+"""The `bellmark` command: arguments in, text out."""

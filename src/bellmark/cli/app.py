@@ -1,0 +1,27 @@
+"""The list of commands, and how a failure ends."""
+
+import sys
+
+import typer
+
+from bellmark.cli.solve import solve
+from bellmark.core.errors import InputError
+
+app = typer.Typer(
+    help="Find the best policy for a decision problem, and how far from optimal it is.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.callback()(lambda: None)
+for command in (solve,):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="bellmark")
+    except InputError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,23 @@
+"""Printing a result, for a person or as JSON."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import typer
+
+
+def print_json(fields: Mapping[str, Any]) -> None:
+    """Strict JSON: keys are text, and what is unknown or infinite is null."""
+    typer.echo(json.dumps(_strict(fields), allow_nan=False))
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {str(key): _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    return _strict(value.tolist()) if hasattr(value, "tolist") else value

@@ -1,0 +1,52 @@
+"""Compiling kernels with Numba, and keeping the result on disk."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import platformdirs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parents[1]
+_OWN_IMPORT = re.compile(rb"^from bellmark\.([\w.]+) import", re.MULTILINE)
+
+
+def compiled(**options: Any) -> Callable[[Function], Function]:
+    """A decorator like `numba.njit(**options)`. Its kernels release the GIL and are cached."""
+
+    def decorate(function: Function) -> Function:
+        dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        users_folder = numba.config.CACHE_DIR
+        root = Path(users_folder or platformdirs.user_cache_dir("bellmark"))
+        numba.config.CACHE_DIR = str(root / _fingerprint(function.__module__.removeprefix("bellmark.")))
+        with suppress(RuntimeError):  # nowhere to write: compile in each process instead
+            dispatcher.enable_caching()
+        numba.config.CACHE_DIR = users_folder
+        return dispatcher
+
+    return decorate
+
+
+kernel = compiled()
+"""For any compiled function."""
+
+hot = compiled(_nrt=False, forceinline=True)
+"""For the inside of a hot loop. It cannot allocate, and so pays nothing for counting references to arrays."""
+
+
+@cache
+def _fingerprint(module: str) -> str:
+    """A hash of the module and all that it imports from Bellmark.
+
+    Numba notices a change only in a kernel's own file, and would keep a stale copy of one that it calls.
+    """
+    path = _PACKAGE.joinpath(*module.split(".")).with_suffix(".py")
+    source = path.read_bytes() if path.is_file() else b""
+    imported = [_fingerprint(name.decode()) for name in _OWN_IMPORT.findall(source)]
+    return hashlib.sha256(source + "".join(imported).encode()).hexdigest()[:16]

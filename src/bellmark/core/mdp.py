@@ -1,0 +1,87 @@
+"""The sparse, labelled Markov decision process."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bellmark.core.arrays import Floats, Ints
+from bellmark.core.errors import InputError, discount, number, unknown
+from bellmark.core.outcomes import SUM_TOLERANCE, Outcomes, build_rows
+from bellmark.core.rows import Rows
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MDP:
+    """States, actions, transitions, rewards and a discount.
+
+    Where some transition ends the episode, `rows` has one terminal state more than `states`, which it leads to.
+    """
+
+    rows: Rows
+    states: Sequence[Hashable]
+    actions: Sequence[Hashable]
+    gamma: float
+    start: Floats | None = None
+    """The probability of starting in each of `states`, where that is known."""
+    outcome_reward: Floats | None = None
+    """Each outcome's own reward, for sampling. None where it is always the mean of its pair."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "gamma", discount(self.gamma))
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self.states):,} states, {len(self.actions):,} actions, {len(self.rows.next_state):,} transitions"
+        return f"MDP({sizes}, gamma={self.gamma:g})"
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        outcomes: Outcomes,
+        states: Sequence[Hashable],
+        actions: Sequence[Hashable],
+        *,
+        gamma: float | None = None,
+        normalize: bool = False,
+        locate: Callable[[Ints], str] | None = None,
+    ) -> Self:
+        """A model from one entry for each outcome, in any order. Repeated outcomes add up."""
+        gamma = discount(gamma)
+        rows, outcome_reward = build_rows(outcomes, states, actions, normalize=normalize, locate=locate)
+        return cls(rows, states, actions, gamma, outcome_reward=outcome_reward)
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        return {state: position for position, state in enumerate(self.states)}
+
+    def index(self, state: Hashable) -> int:
+        """Where `state` stands in `states`. The number 7 also finds the label "7"."""
+        position = self._positions.get(state, self._positions.get(str(state)))
+        if position is None:
+            raise unknown("state", state, self.states)
+        return position
+
+    def starting(self, start: Any) -> Self:
+        """The same model, starting from one state, from {state: probability}, or from an array over `states`."""
+        weights = np.zeros(len(self.states))
+        if isinstance(start, Mapping):
+            for state, probability in start.items():
+                weights[self.index(state)] += number(f"The start probability of {state}", probability, 0)
+        elif isinstance(start, Hashable):
+            weights[self.index(start)] = 1
+        else:
+            weights = np.asarray(start, dtype=float)
+            if weights.shape != (len(self.states),) or not (weights >= 0).all():
+                raise InputError(f"start needs one probability for each of the {len(self.states):,} states.")
+        if not abs(weights.sum() - 1) <= SUM_TOLERANCE:
+            raise InputError(f"The start probabilities add up to {weights.sum():.6g}, not 1.")
+        return replace(self, start=weights / weights.sum())
+
+    def at_start(self, values: Floats) -> float | None:
+        """The mean of `values` over the start distribution, or None if there is none."""
+        if self.start is None:
+            return None
+        support = np.flatnonzero(self.start)  # a state worth −∞ counts only if one can start there
+        return float(self.start[support] @ values[support])

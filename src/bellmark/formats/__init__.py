@@ -1,0 +1,1 @@
+"""Tables in and out: models, start distributions, policies and logs."""

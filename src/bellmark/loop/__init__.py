@@ -1,0 +1,1 @@
+"""The outer loop that all agents share."""

@@ -1,0 +1,1 @@
+"""Optimal values and exact evaluation for a known model."""

@@ -1,0 +1,1 @@
+"""The public functions. Each chooses a method, runs it and returns a result."""
