@@ -52,6 +52,26 @@ class MDP:
         rows, outcome_reward = build_rows(outcomes, states, actions, normalize=normalize, locate=locate)
         return cls(rows, states, actions, gamma, outcome_reward=outcome_reward)
 
+    @classmethod
+    def from_arrays(cls, P: Any, R: Any, *, gamma: float | None = None) -> Self:
+        """A model from sparse P of shape (S·A, S), with row s·A + a, and R of shape (S, A) or (S,)."""
+        import scipy.sparse as sp
+
+        entries = sp.coo_array(P)
+        n_states = entries.shape[1]
+        n_actions = entries.shape[0] // n_states
+        state, action = np.divmod(entries.row, n_actions)
+        reward = np.broadcast_to(np.asarray(R, float).reshape(n_states, -1), (n_states, n_actions))
+        outcomes = Outcomes(state, action, entries.col, entries.data.astype(float), reward[state, action])
+        return cls.from_outcomes(outcomes, range(n_states), range(n_actions), gamma=gamma)
+
+    @staticmethod
+    def from_env(env: Any, *, gamma: float = 1.0, **env_args: Any) -> "MDP":
+        """The model of a Gymnasium environment that has a table `P`. `env_args` go to `gym.make`."""
+        from bellmark.envs.table import model_of
+
+        return model_of(env, gamma, env_args)
+
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
         return {state: position for position, state in enumerate(self.states)}
