@@ -4,6 +4,7 @@ import difflib
 import math
 import numbers
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 
 class InputError(ValueError):
@@ -34,7 +35,7 @@ def whole_number(name: str, value: object, least: int = 1) -> int:
     """`value` as an int. Whole floats pass, because people write `steps=1e6`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 != 0 or float(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {quoted(value)}.")
-    return math.floor(value)
+    return int(cast(float, value))
 
 
 def number(name: str, value: object, low: float = -math.inf, high: float = math.inf, *, above: bool = False) -> float:

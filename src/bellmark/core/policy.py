@@ -14,6 +14,11 @@ from bellmark.core.errors import InputError, unknown
 class Policy(ABC):
     """A rule for choosing actions."""
 
+    pixels: bool = False
+    """Whether its observation is the environment's rendered frame."""
+    lockstep: int = 1
+    """How many episodes are worth playing side by side through `batch`. A policy with memory needs 1."""
+
     @abstractmethod
     def __call__(self, observation: Any, mask: Any = None, *, step: int = 0) -> Any:
         """The action to take. `mask` marks the legal ones, and `step` counts from the episode's start."""

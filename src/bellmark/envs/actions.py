@@ -1,0 +1,71 @@
+"""An action space as the numbers 0 to n − 1, and masks over them."""
+
+import itertools
+import math
+from collections.abc import Hashable
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from bellmark.core.arrays import Array, Bools
+from bellmark.core.errors import InputError, quoted
+
+MAX_ACTIONS = 100_000
+
+
+class Actions:
+    """Learners choose a position. `labels` names each one, and `self[position]` is what `env.step` takes."""
+
+    def __init__(self, space: Space[Any]) -> None:
+        if isinstance(space, spaces.Discrete):
+            axes = [(int(space.start), int(space.n))]
+        elif isinstance(space, spaces.MultiDiscrete):
+            axes = list(zip(space.start.ravel().tolist(), space.nvec.ravel().tolist(), strict=True))
+        elif isinstance(space, spaces.Box):
+            raise InputError(
+                f"The actions are continuous: {space}. Bellmark needs discrete actions.\n"
+                "Wrap the environment in gymnasium.wrappers.DiscretizeAction to choose among a few values."
+            )
+        else:
+            raise InputError(f"The action space must be Discrete or MultiDiscrete, not {space}.")
+        self.space = space
+        self._sizes = [size for _, size in axes]
+        self.n = math.prod(self._sizes)
+        if self.n > MAX_ACTIONS:
+            raise InputError(f"{space} has {self.n:,} actions, and the limit is {MAX_ACTIONS:,}.")
+        self._single = isinstance(space, spaces.Discrete)
+        ranges = [range(start, start + size) for start, size in axes]
+        self.labels: list[Any] = list(ranges[0] if self._single else itertools.product(*ranges))
+        self.array: Array = np.array(self.labels, dtype=space.dtype).reshape(self.n, *space.shape)
+        """`array[positions]` gives many actions at once."""
+
+    def __getitem__(self, position: int) -> Any:
+        return self.labels[position] if self._single else self.array[position].copy()
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        by_label = {label: position for position, label in enumerate(self.labels)}
+        return by_label | {str(label): position for label, position in by_label.items()}
+
+    def position(self, action: Any) -> int:
+        """The position of an action that some policy returned: a number, an array, a tensor or a file's label."""
+        label = action
+        if type(action) not in (int, str, tuple):
+            flat = np.ravel(action).tolist()
+            label = flat[0] if self._single and len(flat) == 1 else tuple(flat)
+        try:
+            return self._positions[label]
+        except (KeyError, TypeError):
+            raise InputError(f"The policy returned {quoted(action)}, which is not an action of {self.space}.") from None
+
+    def legal(self, mask: Any) -> Bools:
+        """Which positions a mask allows. For MultiDiscrete it may hold each axis's mask, apart or end to end."""
+        parts = [np.ravel(part) for part in mask] if isinstance(mask, tuple) else [np.ravel(mask)]
+        legal = (parts[0] if len(parts) == 1 else np.concatenate(parts)).astype(bool)
+        if not self._single and len(legal) == sum(self._sizes):
+            return reduce(np.logical_and.outer, np.split(legal, np.cumsum(self._sizes)[:-1])).ravel()
+        if len(legal) != self.n:
+            raise InputError(f"The action mask has {len(legal)} entries, but there are {self.n} actions.")
+        return legal

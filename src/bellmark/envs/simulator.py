@@ -1,0 +1,131 @@
+"""One copy of an environment, stepped by action position, checked, and able to return to where it was."""
+
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from bellmark.core.arrays import State
+from bellmark.core.errors import InputError
+from bellmark.envs.actions import Actions
+from bellmark.envs.wrappers import Env, mask_reader, time_limit
+
+EPISODE_CAP = 10_000
+"""Where an episode is cut off if the environment has no time limit."""
+
+# Seeding costs as much as several steps of a quick environment, so a run of short episodes shares one seed.
+_STEPS_PER_SEED = 250
+_RESET = -1
+
+
+class Simulator:
+    """Call `reset` whenever `over` is true, and `step` otherwise.
+
+    `observation` and `mask` are the environment's own objects, which it may overwrite: copy what you keep.
+    """
+
+    def __init__(
+        self, env: Env, actions: Actions, seed: np.random.SeedSequence, *, masks: bool = True, cap: int | None = None
+    ) -> None:
+        self.env, self.actions = env, actions
+        self._read_mask = mask_reader(env) if masks else lambda observation, info: None
+        self.cap = cap or time_limit(env) or EPISODE_CAP
+        self._seeds = np.random.default_rng(seed)
+        self._seed = 0
+        self._since_seed: list[int] = []
+        self.observation: Any = None
+        self.mask: Any = None
+        """As the environment gave it, or None. `actions.legal` reads it."""
+        self.info: dict[str, Any] = {}
+        self.over = True
+        self.cut_off = False
+        """Whether the last episode ended only because it reached the cap."""
+        self.steps = self.episode_steps = 0
+        self.episode_return = 0.0
+
+    def reset(self) -> Any:
+        if 0 < len(self._since_seed) < _STEPS_PER_SEED:
+            self._since_seed.append(_RESET)
+            return self._reset(None)
+        self._seed, self._since_seed = int(self._seeds.integers(2**31)), []
+        return self._reset(self._seed)
+
+    def _reset(self, seed: int | None) -> Any:
+        answer = self.env.reset(seed=seed)
+        if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict)):
+            raise InputError(f"reset() must return (observation, info), as Gymnasium asks, not {answer!r}.")
+        self.observation, self.info = answer
+        self.mask = self._read_mask(*answer)
+        self.over, self.episode_steps, self.episode_return = False, 0, 0.0
+        return self.observation
+
+    def step(self, position: int) -> tuple[Any, float, bool, bool]:
+        """Returns (observation, reward, terminated, truncated)."""
+        answer = self.env.step(self.actions[position])
+        self._since_seed.append(position)
+        self.steps += 1
+        self.episode_steps += 1
+        try:
+            observation, reward, terminated, truncated, info = answer
+            reward = float(reward)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"step() must return (observation, reward, terminated, truncated, info), not {answer!r}."
+            ) from None
+        if not isfinite(reward):
+            raise InputError(f"The reward is {reward} {self.where()}. It must be a finite number.")
+        self.observation, self.info, self.mask = observation, info, self._read_mask(observation, info)
+        self.episode_return += reward
+        if terminated or truncated or self.episode_steps >= self.cap:
+            self.over, self.cut_off = True, not (terminated or truncated)
+            return observation, reward, bool(terminated), bool(truncated) or self.cut_off
+        return observation, reward, False, False
+
+    def where(self) -> str:
+        """For a message about the latest observation or reward."""
+        return f"at step {self.steps:,} (step {self.episode_steps:,} of its episode)"
+
+    def abandon(self) -> None:
+        """Give up the episode. Call this whenever something else has used the environment."""
+        self.over, self._since_seed = True, []
+
+    def state(self) -> State:
+        return {
+            "seeds": self._seeds.bit_generator.state,
+            "seed": self._seed,
+            "since_seed": np.array(self._since_seed, dtype=np.int32),
+            "steps": self.steps,
+            "over": self.over,
+            "observation": _numbers(self.observation),
+        }
+
+    def restore(self, state: State) -> bool:
+        """Replay the actions since the last seed. If that leads elsewhere, give up the episode and return False."""
+        self._seeds.bit_generator.state = state["seeds"]
+        self.abandon()
+        self._seed, moves, exact = state["seed"], state["since_seed"].tolist(), True
+        if moves or not state["over"]:
+            self._reset(self._seed)
+            for move in moves:
+                if self.over != (move == _RESET):
+                    break
+                if move == _RESET:
+                    self._since_seed.append(move)
+                    self._reset(None)
+                else:
+                    self.step(move)
+            same_path = self._since_seed == moves and self.over == state["over"]
+            exact = same_path and np.array_equal(_numbers(self.observation), state["observation"])
+        self.steps = state["steps"]
+        if not exact:
+            self.abandon()
+        return exact
+
+
+def _numbers(observation: Any) -> Any:
+    """Any observation as a flat array of bytes, to compare it with another."""
+    if isinstance(observation, dict | tuple):
+        members = observation.values() if isinstance(observation, dict) else observation
+        return np.concatenate([np.zeros(0, np.uint8), *map(_numbers, members)])
+    array = np.asarray(observation)
+    return np.frombuffer(b"" if array.dtype.hasobject else array.tobytes(), np.uint8)

@@ -1,0 +1,1 @@
+"""Scoring a policy: exactly on a table, or from fresh episodes."""
