@@ -1,0 +1,127 @@
+"""From columns of labels to small whole numbers, and the list of labels that they index."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from bellmark.core.arrays import Array, Ints
+from bellmark.core.jit import kernel
+from bellmark.formats.sheets import spelled
+
+FORMULA = r"'*[=+\-@]"
+"""How a cell starts that a spreadsheet would run. Text files guard it with one more apostrophe."""
+
+_SPACES = r"^[\s\u200b\ufeff]+|[\s\u200b\ufeff]+$"
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Typed cells as a text file would spell them."""
+    if cells.dtype == pl.Boolean:
+        return cells.cast(pl.String).str.to_titlecase()
+    if cells.dtype.is_float():
+        return (cells.fill_nan(None) + 0.0).cast(pl.String).str.strip_suffix(".0")
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Duration, pl.Binary):
+        values = (tuple(cell.values()) if isinstance(cell, dict) else cell for cell in cells.to_list())
+        return pl.Series([None if value is None else spelled(value) for value in values], dtype=pl.String)
+    return cells.cast(pl.String)
+
+
+def factorize(cells: pl.Series) -> tuple[Ints, pl.Series]:
+    """The distinct cells in order of appearance, and each cell's position among them."""
+    if cells.dtype == pl.Object:
+        cells = as_text(cells)
+    seed = 0
+    while True:
+        codes, first = number_keys(cells.hash(seed).to_numpy())
+        distinct = cells.gather(first)
+        if distinct.gather(codes).eq_missing(cells).all():  # or else two labels share a hash
+            return codes, distinct
+        seed += 1
+
+
+def number_keys(keys: Array) -> tuple[Ints, Ints]:
+    """Numbers 64-bit keys in order of appearance. Returns each key's number, and where each number first occurs."""
+    keys = keys.view(np.uint64)
+    keys.flags.writeable = False  # as Polars gives them, so that one compiled version serves
+    codes, first = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
+    done, count, bits = 0, 0, 12
+    while done < len(keys):
+        done, count = _number_keys(keys, codes, first, np.zeros((1 << bits, 2), np.uint64), 64 - bits, done, count)
+        bits += 2
+    return codes, first[:count].copy()
+
+
+@kernel
+def _number_keys(
+    keys: Array, codes: Ints, first: Ints, slots: Array, shift: int, done: int, count: int
+) -> tuple[int, int]:
+    """Goes on from `done` until the hash table `slots`, of (key, number + 1), is half full."""
+    last = len(slots) - 1
+    for turn in range(done - count, len(keys)):
+        known = turn < done  # the keys of earlier calls go in first
+        key = keys[first[turn - done + count] if known else turn]
+        slot = np.int64((key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(shift))
+        while slots[slot, 1] and slots[slot, 0] != key:
+            slot = (slot + 1) & last
+        if known:
+            slots[slot, 0], slots[slot, 1] = key, turn - done + count + 1
+            continue
+        if not slots[slot, 1]:
+            if 2 * count > last:
+                return turn, count
+            first[count] = turn
+            count += 1
+            slots[slot, 0], slots[slot, 1] = key, count
+        codes[turn] = slots[slot, 1] - 1
+    return len(keys), count
+
+
+def tidy(distinct: pl.Series, *, guarded: bool) -> pl.Series:
+    """Cells as labels: text without spaces around it, or null."""
+    text = as_text(distinct).str.replace_all(_SPACES, "")
+    if guarded:
+        text = text.str.replace(f"^'({FORMULA})", "$1")
+    return text.set(text.eq_missing(""), None)
+
+
+def merge(columns: Sequence[tuple[Ints, pl.Series]]) -> tuple[list[Ints], pl.Series]:
+    """Codes into one list of labels, with -1 for null, from each column's own codes and labels.
+
+    Labels that are all whole numbers stand in numerical order, and others in order of appearance.
+    """
+    position, labels = factorize(pl.concat([labels for _, labels in columns]))
+    numbers = labels.cast(pl.Int64, strict=False)
+    order = labels.is_not_null().arg_true().to_numpy()
+    if numbers.null_count() == labels.null_count():
+        order = order[np.argsort(numbers.drop_nulls().to_numpy(), kind="stable")]
+    rank = np.full(len(labels), -1, np.int32)
+    rank[order] = np.arange(len(order))
+    recodings = np.split(rank[position], np.cumsum([len(labels) for _, labels in columns[:-1]], dtype=int))
+    recoded = [
+        codes if np.array_equal(recoding, np.arange(len(recoding))) else recoding.take(codes)
+        for (codes, _), recoding in zip(columns, recodings, strict=True)
+    ]
+    return recoded, labels.gather(order)
+
+
+def lookalike(label: str) -> str:
+    """What is left of a label without the differences that are usually slips."""
+    folded = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", folded)
+
+
+def find_slip(labels: Sequence[str], acted: Array, suspect: Array) -> tuple[int, int] | None:
+    """A `suspect` state that looks like one that is `acted` in, and that one."""
+    idle = {lookalike(labels[state]): state for state in np.flatnonzero(suspect).tolist()}
+    if not idle:
+        return None
+    # Folding a million labels one by one is slow, so Polars picks out those that can match.
+    rough = pl.first().str.normalize("NFKC").str.to_uppercase().str.replace_all(r"\s|\.0+$", "")
+    keys = pl.DataFrame({"label": labels}).select(rough).to_series()
+    for state in np.flatnonzero(acted & keys.is_in(keys.filter(suspect).implode()).to_numpy()).tolist():
+        if (twin := idle.get(lookalike(labels[state]))) is not None:
+            return twin, state
+    return None

@@ -1,0 +1,111 @@
+"""Models and start distributions as tables."""
+
+import os
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from bellmark.core.arrays import Bools, Ints
+from bellmark.core.errors import InputError, discount, quoted
+from bellmark.core.mdp import MDP
+from bellmark.core.outcomes import Outcomes
+from bellmark.formats.columns import ColumnNames, Layout
+from bellmark.formats.labels import find_slip
+from bellmark.formats.sheets import Source, is_frame, missing_file, spelled
+from bellmark.formats.table import Table, read_table
+
+MODEL = Layout("model", ("state", "action", "next_state", "probability", "reward"), ("terminated",))
+START = Layout("start distribution", ("state", "probability"))
+
+
+def read_model(
+    source: Source,
+    *,
+    gamma: float | None = None,
+    start: Any = None,
+    normalize: bool = False,
+    columns: ColumnNames | None = None,
+    decimal: str | None = None,
+) -> MDP:
+    """The model in a CSV, TSV, Parquet or xlsx file, or in a pandas or Polars frame. Its labels are text.
+
+    `start` is a state, {state: probability}, or a file or frame with those two columns. `normalize` rescales
+    probabilities that do not add up to 1. `columns` gives your own names, as in {"state": "from"}. `decimal` is "."
+    or ",", for a table that does not show which it uses.
+    """
+    gamma = discount(gamma)
+    table = read_table(source, MODEL, columns, decimal)
+    (state, next_state), states = table.labels("state", "next_state")
+    [action], actions = table.labels("action")
+    table.require("state", state >= 0)
+    table.require("action", action >= 0)
+    probability, reward = table.numbers(*table.columns["probability"], *table.columns["reward"])
+    flags = table.flags("terminated")
+    ended = next_state < 0 if flags is None else flags | (next_state < 0)
+    check_spelling(table, states, state, next_state, ended)
+
+    outcomes = Outcomes(state, action, next_state, probability, reward, ended)
+    try:
+        mdp = MDP.from_outcomes(outcomes, states, actions, gamma=gamma, normalize=normalize, locate=table.rows)
+    except InputError as error:
+        raise InputError(f"{table.name}: {str(error)[0].lower()}{str(error)[1:]}") from None
+    return mdp if start is None else with_start(mdp, start, normalize=normalize)
+
+
+def check_spelling(table: Table, states: Sequence[str], state: Ints, next_state: Ints, ended: Bools) -> None:
+    """A slip in a next state's label would quietly make a terminal state."""
+    acted = np.zeros(len(states), bool)
+    acted[state] = True
+    if acted.all():
+        return
+    entered = np.zeros(len(states), bool)
+    entered[next_state[~ended]] = True
+    if slip := find_slip(states, acted, entered & ~acted):
+        raise table.error(
+            ((next_state == slip[0]) & ~ended).argmax(),
+            f"the next state {quoted(states[slip[0]])} has no rows, but {quoted(states[slip[1]])} has. If they are one "
+            "state, spell them alike. If the episode does end there, say so in a terminated column.",
+        )
+
+
+def with_start(mdp: MDP, start: Any, *, normalize: bool = False) -> MDP:
+    """The model with a start: a state, {state: probability}, an array, or a table of states and probabilities."""
+    if isinstance(start, str) and start.strip() not in mdp.states:
+        if Path(start).expanduser().exists():
+            start = Path(start)
+        elif Path(start).suffix[1:].isalpha():
+            raise missing_file(Path(start))
+    if not (is_frame(start) or isinstance(start, os.PathLike)):
+        as_text = isinstance(start, Hashable) and isinstance(mdp.states[0], str) and start not in mdp.states
+        return mdp.starting(spelled(start) if as_text else start)
+
+    table = read_table(start, START)
+    [state], labels = table.labels("state")
+    table.require("state", state >= 0)
+    [probability] = table.numbers(*table.columns["probability"])
+    table.require("probability", probability >= 0, "from 0 to 1")
+    weights = np.bincount(state, probability / (probability.sum() or 1) if normalize else probability)
+    own = {spelled(label): label for label in mdp.states}
+    try:
+        return mdp.starting({own.get(label, label): weight for label, weight in zip(labels, weights, strict=True)})
+    except InputError as error:
+        raise InputError(f"{table.name}: {error}") from None
+
+
+def model_frame(mdp: MDP) -> pl.DataFrame:
+    """The table that `read_model` turns back into this model. A transition that ends the episode has no next state."""
+    rows = mdp.rows
+    pair = np.repeat(np.arange(len(rows.action)), np.diff(rows.first_outcome))
+    states = pl.Series([*map(spelled, mdp.states), None], dtype=pl.String)
+    return pl.DataFrame(
+        {
+            "state": states.gather(rows.pair_states()[pair]),
+            "action": pl.Series([spelled(action) for action in mdp.actions]).gather(rows.action[pair]),
+            "next_state": states.gather(rows.next_state),
+            "probability": rows.probability,
+            "reward": rows.reward[pair] if mdp.outcome_reward is None else mdp.outcome_reward,
+        }
+    )
