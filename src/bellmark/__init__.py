@@ -9,8 +9,12 @@ if TYPE_CHECKING:
     from bellmark.core.policy import Policy as Policy
     from bellmark.formats.models import read_model as read_model
     from bellmark.formats.policies import read_policy as read_policy
+    from bellmark.grading.grade import Grade as Grade
+    from bellmark.verbs.evaluate import evaluate as evaluate
+    from bellmark.verbs.run import Run as Run
     from bellmark.verbs.solve import Solution as Solution
     from bellmark.verbs.solve import solve as solve
+    from bellmark.verbs.train import train as train
 
 # Names load on first use, so that `bellmark --help` does not wait for Numba, nor `solve` for PyTorch.
 _HOMES = {
@@ -19,6 +23,10 @@ _HOMES = {
     "Policy": "core.policy",
     "read_model": "formats.models",
     "read_policy": "formats.policies",
+    "Grade": "grading.grade",
+    "evaluate": "verbs.evaluate",
+    "Run": "verbs.run",
+    "train": "verbs.train",
     "Solution": "verbs.solve",
     "solve": "verbs.solve",
 }

@@ -4,7 +4,10 @@ import sys
 
 import typer
 
+from bellmark.cli.evaluate import evaluate
+from bellmark.cli.options import TAKES_SETTINGS
 from bellmark.cli.solve import solve
+from bellmark.cli.train import train
 from bellmark.core.errors import InputError
 
 app = typer.Typer(
@@ -14,9 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.callback()(lambda: None)
-for command in (solve,):
-    app.command()(command)
+for command in (solve, train, evaluate):
+    app.command(context_settings=TAKES_SETTINGS if command is train else None)(command)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -12,6 +12,9 @@ Gamma = Annotated[float | None, typer.Option(help="The discount, above 0 and at 
 Seed = Annotated[int | None, typer.Option(help="Fixes everything that is random.")]
 EnvArgs = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Goes to gym.make. Repeat it for more.")]
 
+TAKES_SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True}
+"""For a command whose further options are an agent's settings."""
+
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -29,6 +32,23 @@ def assignments(option: str, texts: list[str] | None) -> dict[str, str]:
 def keywords(option: str, texts: list[str] | None) -> dict[str, Any]:
     """KEY=VALUE pairs as Python arguments. A value is a number, a truth value or a list if it reads as one."""
     return {key: _literal(value) for key, value in assignments(option, texts).items()}
+
+
+def settings(arguments: list[str]) -> dict[str, Any]:
+    """Further options as Python arguments: `--alpha 0.1`, `--alpha=0.1`, `--dueling` and `--no-dueling`."""
+    found: dict[str, Any] = {}
+    waiting = None
+    for argument in arguments:
+        if argument.startswith("--"):
+            option, equals, value = argument[2:].partition("=")
+            name = option.removeprefix("no-").replace("-", "_")
+            found[name] = _literal(value) if equals else not option.startswith("no-")
+            waiting = name if found[name] is True and not equals else None
+        elif waiting:
+            found[waiting], waiting = _literal(argument), None
+        else:
+            raise InputError(f'"{argument}" belongs to no option. Settings are written like --alpha 0.1.')
+    return found
 
 
 def _literal(text: str) -> Any:

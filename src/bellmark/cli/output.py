@@ -2,10 +2,17 @@
 
 import json
 import math
+import sys
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, redirect_stdout
 from typing import Any
 
 import typer
+
+
+def side_output_to_stderr() -> AbstractContextManager[object]:
+    """Keeps what an environment prints out of the result."""
+    return redirect_stdout(sys.stderr)
 
 
 def print_json(fields: Mapping[str, Any]) -> None:

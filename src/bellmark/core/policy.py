@@ -16,6 +16,8 @@ class Policy(ABC):
 
     pixels: bool = False
     """Whether its observation is the environment's rendered frame."""
+    stationary: bool = False
+    """Whether the observation and the mask alone fix the action, so that one `batch` over all states tells all."""
     lockstep: int = 1
     """How many episodes are worth playing side by side through `batch`. A policy with memory needs 1."""
 
@@ -95,11 +97,17 @@ class RandomisedPolicy(LabelledPolicy):
     """π(a | s) as sparse rows: state s has the entries `first[s]:first[s + 1]` of `choices` and `probabilities`."""
 
     def __init__(
-        self, states: Sequence[Hashable], actions: Sequence[Hashable], first: Ints, choices: Ints, probabilities: Floats
+        self,
+        states: Sequence[Hashable],
+        actions: Sequence[Hashable],
+        first: Ints,
+        choices: Ints,
+        probabilities: Floats,
+        rng: np.random.Generator | None = None,
     ) -> None:
         super().__init__(states, actions)
         self.first, self.choices, self.probabilities = first, choices, probabilities
-        self.rng = np.random.default_rng()
+        self.rng = np.random.default_rng(rng)
 
     def __call__(self, observation: Any, mask: Any = None, *, step: int = 0) -> Any:
         position = self.position(observation)

@@ -38,7 +38,7 @@ class Actions:
         self._single = isinstance(space, spaces.Discrete)
         ranges = [range(start, start + size) for start, size in axes]
         self.labels: list[Any] = list(ranges[0] if self._single else itertools.product(*ranges))
-        self.array: Array = np.array(self.labels, dtype=space.dtype).reshape(self.n, *space.shape)
+        self.array: Array = np.array(self.labels, dtype=space.dtype).reshape(self.n, *(space.shape or ()))
         """`array[positions]` gives many actions at once."""
 
     def __getitem__(self, position: int) -> Any:

@@ -11,6 +11,14 @@ from bellmark.core.errors import InputError
 from bellmark.core.mdp import MDP
 
 
+def available(mdp: MDP) -> Bools:
+    """Which actions can be taken in each state. In a terminal state any action just ends the episode."""
+    legal = np.zeros((len(mdp.states), len(mdp.actions)), dtype=bool)
+    legal[mdp.rows.pair_states(), mdp.rows.action] = True
+    legal[~legal.any(axis=1)] = True
+    return legal
+
+
 class ModelEnv(gym.Env[Any, Any]):
     """Samples an MDP. Observations and actions are positions in `mdp.states` and `mdp.actions`."""
 
@@ -26,12 +34,7 @@ class ModelEnv(gym.Env[Any, Any]):
 
     @cached_property
     def legal(self) -> Bools:
-        """Which actions are available in each state. In a terminal state any action just ends the episode."""
-        rows = self.mdp.rows
-        legal = np.zeros((rows.n_states, len(self.mdp.actions)), dtype=bool)
-        legal[rows.pair_states(), rows.action] = True
-        legal[self._terminal] = True
-        return legal[: len(self.mdp.states)]
+        return available(self.mdp)
 
     @cached_property
     def _masked(self) -> bool:

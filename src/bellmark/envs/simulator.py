@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.core.arrays import State
+from bellmark.core.arrays import Array, State
 from bellmark.core.errors import InputError
 from bellmark.envs.actions import Actions
 from bellmark.envs.wrappers import Env, mask_reader, time_limit
@@ -85,6 +85,10 @@ class Simulator:
         """For a message about the latest observation or reward."""
         return f"at step {self.steps:,} (step {self.episode_steps:,} of its episode)"
 
+    def snapshot(self) -> Array:
+        """The observation as bytes, to compare it with another."""
+        return _bytes(self.observation)
+
     def abandon(self) -> None:
         """Give up the episode. Call this whenever something else has used the environment."""
         self.over, self._since_seed = True, []
@@ -96,7 +100,7 @@ class Simulator:
             "since_seed": np.array(self._since_seed, dtype=np.int32),
             "steps": self.steps,
             "over": self.over,
-            "observation": _numbers(self.observation),
+            "observation": self.snapshot(),
         }
 
     def restore(self, state: State) -> bool:
@@ -115,17 +119,16 @@ class Simulator:
                 else:
                     self.step(move)
             same_path = self._since_seed == moves and self.over == state["over"]
-            exact = same_path and np.array_equal(_numbers(self.observation), state["observation"])
+            exact = same_path and np.array_equal(self.snapshot(), state["observation"])
         self.steps = state["steps"]
         if not exact:
             self.abandon()
         return exact
 
 
-def _numbers(observation: Any) -> Any:
-    """Any observation as a flat array of bytes, to compare it with another."""
+def _bytes(observation: Any) -> Array:
     if isinstance(observation, dict | tuple):
         members = observation.values() if isinstance(observation, dict) else observation
-        return np.concatenate([np.zeros(0, np.uint8), *map(_numbers, members)])
+        return np.concatenate([np.zeros(0, np.uint8), *map(_bytes, members)])
     array = np.asarray(observation)
     return np.frombuffer(b"" if array.dtype.hasobject else array.tobytes(), np.uint8)

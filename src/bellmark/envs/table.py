@@ -16,7 +16,7 @@ from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import Outcomes
 from bellmark.envs.actions import Actions
 from bellmark.envs.making import make
-from bellmark.envs.model_env import ModelEnv
+from bellmark.envs.model_env import ModelEnv, available
 from bellmark.envs.probe import contradiction
 from bellmark.envs.simulator import Simulator
 from bellmark.envs.wrappers import Env, is_unaltered, layers, mask_reader, time_limit, uses_methods_of
@@ -91,7 +91,7 @@ def read_table(env: Env, *, masks: bool = True) -> Table:
     else:
         start, draws = _start(env, states, trusted=bool(known))
         mdp = replace(_parse(inner.P, states, actions), start=start)  # type: ignore[attr-defined]
-    legal = _legal(env, mdp, actions) if masks else ModelEnv(mdp).legal
+    legal = _legal(env, mdp, actions) if masks else available(mdp)
     simulator = Simulator(env, actions, np.random.SeedSequence(0), masks=masks)
     if not known and (reason := contradiction(mdp, legal, simulator)):
         raise NoTable(reason)
@@ -150,7 +150,7 @@ def _start(env: Env, states: range, trusted: bool) -> tuple[Floats, int]:
 def _legal(env: Env, mdp: MDP, actions: Actions) -> Bools:
     """Each state's mask. Where the environment cannot be asked for it, the actions that P lists there."""
     inner: Any = env.unwrapped
-    legal = ModelEnv(mdp).legal
+    legal = available(mdp)
     read_mask = mask_reader(env)
     if read_mask(*env.reset(seed=0)) is None:
         return legal

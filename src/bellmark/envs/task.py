@@ -61,6 +61,15 @@ class Task:
         except NoTable:
             return None
 
+    def check_same_spaces(self, other: "Task") -> None:
+        """A policy for this task must be able to act in `other`. The bounds of a Box may differ."""
+        mine, theirs = self.observation_space, other.observation_space
+        if self.actions.space != other.actions.space or type(mine) is not type(theirs) or mine.shape != theirs.shape:
+            raise InputError(
+                f"eval_env has observations {theirs} and actions {other.actions.space}, "
+                f"but the training environment has {mine} and {self.actions.space}."
+            )
+
     def copies(self, wanted: int) -> list[Env]:
         """Copies that nobody else steps. Where there is a `single` instance, just that one, which others share."""
         if self.single:

@@ -1,0 +1,117 @@
+"""Playing a policy on fresh episodes."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bellmark.core.errors import InputError
+from bellmark.core.policy import Policy
+from bellmark.envs.simulator import Simulator
+from bellmark.grading.grade import Grade, mean_interval
+
+
+class Effort(NamedTuple):
+    """How much to play: at least `episodes` and `steps`, unless one of the two limits comes first."""
+
+    episodes: int = 100
+    steps: int = 0
+    most_steps: float = math.inf
+    most_seconds: float = math.inf
+
+
+@dataclass
+class _Episode:
+    simulator: Simulator
+    total: float = 0.0
+    weight: float = 1.0
+    moves: list[int] = field(default_factory=list)
+    trace: int | None = None  # once finished: equal for episodes that went the same way
+    cut_off: bool = False
+
+
+@dataclass
+class Played:
+    """The returns of finished episodes, in the order in which they began."""
+
+    returns: list[float]
+    steps: int
+    cut_off: int
+    identical: bool
+
+    def grade(self, optimum: float | None = None) -> Grade:
+        n = len(self.returns)
+        if n == 0:
+            note = "The budget left too little for one whole graded episode. Use `evaluate` to score the policy."
+            return Grade(None, None, False, optimum, notes=(note,))
+        notes = []
+        if self.cut_off:
+            notes.append(
+                f"{self.cut_off:,} of {n:,} episodes had not ended and were cut off. "
+                "Set max_episode_steps to say how long an episode may be."
+            )
+        if self.identical:
+            notes.append(
+                "All graded episodes were identical. If every reset replays the same data, the score may be "
+                "memorised: grade on other data, with eval_env."
+            )
+        mean, deviation = float(np.mean(self.returns)), float(np.std(self.returns, ddof=1)) if n > 1 else 0.0
+        return Grade(mean, mean_interval(mean, deviation, n), False, optimum, episodes=n, notes=tuple(notes))
+
+
+def play(policy: Policy, simulators: Sequence[Simulator], effort: Effort, gamma: float = 1.0) -> Played:
+    """Play episodes side by side, one on each simulator."""
+    begun: list[_Episode] = []
+    running: list[_Episode] = []
+    idle, steps, longest = list(simulators), 0, 0
+    deadline = time.monotonic() + effort.most_seconds
+    for simulator in simulators:
+        simulator.abandon()
+    while steps < effort.most_steps and time.monotonic() < deadline:
+        while idle and (len(begun) < effort.episodes or steps < effort.steps):
+            if running and steps + (len(running) + 1) * (longest or idle[-1].cap) > effort.most_steps:
+                break  # fewer episodes that finish are worth more than many that do not
+            policy.reset()
+            idle[-1].reset()
+            running.append(_Episode(idle.pop()))
+            begun.append(running[-1])
+        if not running or steps + len(running) > effort.most_steps:
+            break
+        steps += len(running)
+        for episode, action in zip(tuple(running), _act(policy, running), strict=True):
+            if _move(episode, action, gamma):
+                longest = max(longest, episode.simulator.episode_steps)
+                running = [other for other in running if other is not episode]
+                idle.append(episode.simulator)
+    # Counting episodes that overtook an unfinished one would favour short ones.
+    finished = begun[: next((k for k, episode in enumerate(begun) if episode.trace is None), len(begun))]
+    identical = len(finished) > 1 and len({episode.trace for episode in finished}) == 1
+    return Played([episode.total for episode in finished], steps, sum(e.cut_off for e in finished), identical)
+
+
+def _act(policy: Policy, running: list[_Episode]) -> Sequence[Any]:
+    if len(running) == 1:
+        simulator = running[0].simulator
+        return (policy(simulator.observation, simulator.mask, step=simulator.episode_steps),)
+    masks = [episode.simulator.mask for episode in running]
+    observations = [episode.simulator.observation for episode in running]
+    return policy.batch(observations, None if masks[0] is None else masks).tolist()
+
+
+def _move(episode: _Episode, action: Any, gamma: float) -> bool:
+    """Take the action, and say whether that ended the episode."""
+    simulator = episode.simulator
+    if action is None:
+        raise InputError(f"The policy has no action for the observation {simulator.observation!r}.")
+    position = simulator.actions.position(action)
+    episode.total += episode.weight * simulator.step(position)[1]
+    episode.weight *= gamma
+    episode.moves.append(position)
+    if simulator.over:
+        episode.trace = hash((episode.total, tuple(episode.moves), simulator.snapshot().tobytes()))
+        episode.cut_off = simulator.cut_off
+        episode.moves.clear()
+    return simulator.over

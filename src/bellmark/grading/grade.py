@@ -1,0 +1,69 @@
+"""How good a policy is."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from bellmark.core.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Grade:
+    """A policy's score, and the best that any policy could reach where that is known."""
+
+    score: float | None
+    """None where it cannot be known: a model with no start, or a budget too small for one episode."""
+    interval: tuple[float, float] | None
+    """95%. It has no width where the score is exact."""
+    exact: bool
+    optimum: float | None = None
+    values: Floats | None = field(default=None, repr=False)
+    """V^π of each of `states`, where a table gives it."""
+    states: Sequence[Hashable] | None = field(default=None, repr=False)
+    episodes: int = 0
+    coverage: float | None = None
+    """On a log, the share of the policy's steps that the log has seen."""
+    notes: tuple[str, ...] = ()
+    """What to know before trusting the score."""
+
+    @property
+    def gap(self) -> float | None:
+        """How far the score is from the optimum."""
+        if self.score is None or self.optimum is None:
+            return None
+        if self.exact:
+            return 0.0 if math.isclose(self.score, self.optimum, rel_tol=1e-11) else abs(self.optimum - self.score)
+        return self.optimum - self.score
+
+    def summary(self) -> dict[str, Any]:
+        names = ("score", "interval", "exact", "optimum", "gap", "episodes", "notes")
+        return {name: getattr(self, name) for name in names}
+
+    def __str__(self) -> str:
+        if self.score is None:
+            lines = ["score    unknown"]
+        elif self.exact:
+            lines = [f"score    {self.score:.7g} (exact)"]
+        else:
+            spread = "95% interval {:.4g} to {:.4g}".format(*self.interval) if self.interval else "no interval"
+            lines = [
+                f"score    {self.score:.4g} ({spread}, from {self.episodes:,} episode{'s' * (self.episodes != 1)})"
+            ]
+        if self.optimum is not None:
+            lines.append(f"optimum  {self.optimum:.7g}")
+        if self.gap is not None:
+            lines.append(f"gap      {self.gap:.4g}")
+        if self.coverage is not None:
+            lines.append(f"coverage {self.coverage:.1%}")
+        return "\n".join([*lines, *self.notes])
+
+
+def mean_interval(mean: float, deviation: float, n: int) -> tuple[float, float] | None:
+    """Student's 95% interval for a mean of `n` draws with this sample standard deviation."""
+    from scipy.special import stdtrit
+
+    if n < 2:
+        return None
+    margin = float(stdtrit(n - 1, 0.975)) * deviation / math.sqrt(n)
+    return mean - margin, mean + margin

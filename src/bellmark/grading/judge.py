@@ -1,0 +1,87 @@
+"""Grading policies on one environment, by the best means that it allows."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bellmark.core.arrays import Floats, State
+from bellmark.core.errors import InputError
+from bellmark.core.policy import Policy
+from bellmark.envs.simulator import Simulator
+from bellmark.envs.table import legal_model
+from bellmark.envs.task import Task
+from bellmark.envs.wrappers import Env
+from bellmark.grading.episodes import Effort, Played, play
+from bellmark.grading.exact import exact_values
+from bellmark.grading.grade import Grade, mean_interval
+from bellmark.planning.exact import optimal_values
+
+
+class Judge:
+    """The score is the expected undiscounted return within the time limit. No two calls share an episode."""
+
+    def __init__(self, task: Task, seed: np.random.SeedSequence) -> None:
+        self.task, self._seed = task, seed
+        self.steps = 0
+        """How many steps of the environment grading has taken."""
+        self._rounds = 0
+        self._copies: list[Env] = []
+
+    @cached_property
+    def optimum(self) -> float | None:
+        """The best score of any policy, even one that watches the clock. It needs a table, and must be finite."""
+        table = self.task.table
+        if table is None:
+            return None
+        mdp = legal_model(table)
+        try:
+            return mdp.at_start(optimal_values(mdp.rows, 1.0, table.time_limit))
+        except InputError:  # with no time limit, a loop that gains has no total
+            return None
+
+    def grade(self, policy: Policy, effort: Effort) -> Grade:
+        return self.exact(policy) or self.play(policy, effort).grade(self.optimum)
+
+    def exact(self, policy: Policy, otherwise: Policy | None = None) -> Grade | None:
+        """The grade by the table, where there is one that can tell. It takes no steps."""
+        table = self.task.table
+        if table is None:
+            return None
+        legal = table.legal if self.task.masks else None
+        values = exact_values(policy, table.mdp, table.time_limit, legal=legal, otherwise=otherwise)
+        return None if values is None else self._from_values(values)
+
+    def _from_values(self, values: Floats) -> Grade:
+        table = self.task.table
+        assert table is not None and table.mdp.start is not None
+        mdp, score, draws = table.mdp, table.mdp.at_start(values), table.start_draws
+        assert score is not None
+        if not np.isfinite(score):
+            note = "Some episodes never end under this policy, and there is no time limit."
+            return Grade(score, (score, score), True, self.optimum, values, mdp.states, notes=(note,))
+        if not draws:
+            return Grade(score, (score, score), True, self.optimum, values, mdp.states)
+        interval = mean_interval(score, np.sqrt(mdp.at_start((values - score) ** 2) or 0), draws)
+        note = "Values are exact, but the start was counted from resets. Give the environment initial_state_distrib."
+        return Grade(score, interval, False, self.optimum, values, mdp.states, draws, notes=(note,))
+
+    def play(self, policy: Policy, effort: Effort) -> Played:
+        """Fresh episodes. On a `single` instance this interrupts training: call `abandon` on its simulator."""
+        task = self.task
+        wanted = 1 if task.single else min(policy.lockstep, effort.episodes)
+        self._copies += task.copies(wanted - len(self._copies)) if len(self._copies) < wanted else []
+        self._rounds += 1
+        seeds = np.random.SeedSequence(self._seed.entropy, spawn_key=(*self._seed.spawn_key, self._rounds))
+        simulators = [
+            Simulator(env, task.actions, seed, masks=task.masks)
+            for env, seed in zip(self._copies, seeds.spawn(wanted), strict=False)
+        ]
+        played = play(policy, simulators, effort)
+        self.steps += played.steps
+        return played
+
+    def state(self) -> State:
+        return {"steps": self.steps, "rounds": self._rounds}
+
+    def restore(self, state: State) -> None:
+        self.steps, self._rounds = state["steps"], state["rounds"]

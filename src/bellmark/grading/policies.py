@@ -1,0 +1,134 @@
+"""The forms in which users bring a policy."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bellmark.core.errors import InputError, quoted
+from bellmark.core.mdp import MDP
+from bellmark.core.outcomes import SUM_TOLERANCE
+from bellmark.core.policy import Policy, RandomisedPolicy
+from bellmark.core.rows import offsets
+
+
+class FunctionPolicy(Policy):
+    """A plain function of the observation. It returns an action, or a probability for each action."""
+
+    def __init__(self, function: Callable[[Any], Any], actions: Sequence[Hashable], rng: np.random.Generator) -> None:
+        self.function, self.actions, self.rng = function, actions, rng
+
+    def __call__(self, observation: Any, mask: Any = None, *, step: int = 0) -> Any:
+        chances = self.chances(observation)
+        if len(chances) == 1:
+            return chances[0][0]
+        cumulative = np.cumsum([chance for _, chance in chances])
+        return chances[cumulative.searchsorted(self.rng.random() * cumulative[-1], side="right")][0]
+
+    def chances(self, observation: Any) -> list[tuple[Any, float]]:
+        """Each action that one call gives a chance, with that chance."""
+        return _chances(self.function(observation), observation, self.actions)
+
+
+class Either(Policy):
+    """The first policy that has advice acts."""
+
+    def __init__(self, policies: Sequence[Policy]) -> None:
+        self.policies = policies
+
+    @classmethod
+    def of(cls, policies: Sequence[Policy]) -> Policy:
+        return policies[0] if len(policies) == 1 else cls(policies)
+
+    def __call__(self, observation: Any, mask: Any = None, *, step: int = 0) -> Any:
+        advice = (policy(observation, mask, step=step) for policy in self.policies)
+        return next((action for action in advice if action is not None), None)
+
+    def reset(self) -> None:
+        for policy in self.policies:
+            policy.reset()
+
+
+class ByPosition(Policy):
+    """A policy over a model's labels, made to act in its `ModelEnv`."""
+
+    def __init__(self, policy: Policy, mdp: MDP) -> None:
+        self.policy, self.mdp = policy, mdp
+        self._positions = {name: k for k, action in enumerate(mdp.actions) for name in (str(action), action)}
+
+    def __call__(self, observation: int, mask: Any = None, *, step: int = 0) -> int:
+        state, first_pair = self.mdp.states[observation], self.mdp.rows.first_pair
+        if first_pair[observation] == first_pair[observation + 1]:
+            return 0
+        action = self.policy(state, step=step)
+        position = self._positions.get(action, self._positions.get(str(action)))
+        if position is None or (mask is not None and not mask[position]):
+            raise InputError(f"The policy takes {quoted(action)} in state {quoted(state)}, where that is no action.")
+        return position
+
+    def reset(self) -> None:
+        self.policy.reset()
+
+
+def as_policy(
+    given: Any, states: Sequence[Hashable] | None, actions: Sequence[Hashable], rng: np.random.Generator
+) -> Policy:
+    """A policy from a result, a function, {state: action}, or an array with an entry for each of `states`.
+
+    In a function, a dict or an array, probabilities may stand in place of an action.
+    """
+    if isinstance(getattr(given, "policy", None), Policy):
+        given = given.policy
+    if isinstance(given, RandomisedPolicy):
+        return RandomisedPolicy(given.states, given.actions, given.first, given.choices, given.probabilities, rng)
+    if isinstance(given, Policy):
+        return given
+    if callable(given):
+        return FunctionPolicy(given, actions, rng)
+    if isinstance(given, np.ndarray | list | tuple):
+        if states is None or len(given) != len(states):
+            wanted = "Discrete observations" if states is None else f"{len(states):,} entries, not {len(given):,}"
+            raise InputError(f"A policy that is an array needs {wanted}.")
+        given = {state: _labelled(entry, actions) for state, entry in zip(states, given, strict=True)}
+    if not isinstance(given, Mapping):
+        raise InputError(f"A policy is a function, a dict, an array, a file or a result, not {type(given).__name__}.")
+    rows = [[] if entry is None else _chances(entry, state, actions) for state, entry in given.items()]
+    positions = {action: position for position, action in enumerate(actions)}
+    choices = np.array([positions.setdefault(action, len(positions)) for row in rows for action, _ in row], dtype=int)
+    probabilities = np.array([chance for row in rows for _, chance in row], dtype=float)
+    first = offsets(np.array([len(row) for row in rows], dtype=int))
+    return RandomisedPolicy(list(given), list(positions), first, choices, probabilities, rng)
+
+
+def _labelled(entry: Any, actions: Sequence[Hashable]) -> Any:
+    """An array's whole numbers are positions in `actions`, as in `solution.actions`, and -1 is no action."""
+    if not isinstance(entry, int | np.integer):
+        return entry
+    if not -1 <= entry < len(actions):
+        raise InputError(f"The policy holds {entry}, but the actions are numbered from 0 to {len(actions) - 1}.")
+    return None if entry < 0 else actions[int(entry)]
+
+
+def _chances(answer: Any, observation: Any, actions: Sequence[Hashable]) -> list[tuple[Any, float]]:
+    if answer is None or isinstance(answer, int | str | np.integer):
+        return [(answer, 1.0)]
+    if isinstance(answer, Mapping):
+        chances = [(action, float(chance)) for action, chance in answer.items()]
+    elif isinstance(answer, tuple) and answer and answer[-1] is None:
+        raise InputError(f"The policy returned {answer!r}. Return the action alone, as in model.predict(obs)[0].")
+    elif isinstance(answer, np.ndarray | list) or hasattr(answer, "__array__"):
+        flat = np.ravel(answer)
+        if len(flat) != len(actions) or (isinstance(actions[0], tuple) and flat.dtype.kind != "f") or len(flat) == 1:
+            return [
+                (flat.item() if len(flat) == 1 and not isinstance(actions[0], tuple) else tuple(flat.tolist()), 1.0)
+            ]
+        chances = list(zip(actions, flat.astype(float).tolist(), strict=True))
+    else:
+        return [(answer, 1.0)]
+    total = sum(chance for _, chance in chances)
+    if not abs(total - 1) <= SUM_TOLERANCE or any(chance < 0 for _, chance in chances):
+        raise InputError(
+            f"For {quoted(observation)} the policy gives {answer!r}. That is neither an action "
+            "nor probabilities that add up to 1. If they are Q-values, pass their argmax."
+        )
+    return [(action, chance / total) for action, chance in chances if chance > 0]

@@ -1,0 +1,118 @@
+"""A policy as π(a|s) over a model's pairs, which is what exact evaluation takes."""
+
+import time
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bellmark.core.arrays import Bools, Floats, Ints
+from bellmark.core.errors import InputError, quoted
+from bellmark.core.mdp import MDP
+from bellmark.core.policy import FixedPolicy, Policy, RandomisedPolicy
+from bellmark.grading.policies import FunctionPolicy
+
+# A function counts as deterministic once it has given the same answers in several passes over all the states.
+# A quick one gets more passes, which also catch one that only now and then acts at random.
+_FEWEST_PASSES, _MORE_PASSES, _MORE_CALLS, _MORE_SECONDS = 4, 40, 50_000, 1.0
+
+
+class Choices(NamedTuple):
+    """Entries of π. `action` indexes `labels`, which are the policy's own."""
+
+    state: Ints
+    action: Ints
+    probability: Floats
+    labels: Sequence[Any]
+
+
+def choices_of(policy: Policy, mdp: MDP, legal: Bools | None, step: int = 0) -> Choices | None:
+    """What the policy does in each of the model's states, or None if only playing can tell."""
+    if isinstance(policy, FixedPolicy | RandomisedPolicy):
+        return _labelled_choices(policy, mdp, step)
+    acting = np.flatnonzero(np.diff(mdp.rows.first_pair))
+    states = [mdp.states[state] for state in acting.tolist()]
+    if isinstance(policy, FunctionPolicy):
+        answers = _steady_answers(policy, states)
+        if answers is None:
+            return None
+    elif policy.stationary and not policy.pixels:
+        chosen = policy.batch(states, None if legal is None else legal[acting])
+        labels, action = np.unique(chosen, axis=0, return_inverse=True)
+        names = [tuple(label.ravel().tolist()) if label.ndim else label.item() for label in labels]
+        return Choices(acting, action.ravel(), np.ones(len(acting)), names)
+    else:
+        return None
+    positions: dict[Hashable, int] = {}
+    entries = [
+        (state, positions.setdefault(action, len(positions)), chance)
+        for state, chances in zip(acting.tolist(), answers, strict=True)
+        for action, chance in chances
+        if action is not None
+    ]
+    state, action, probability = np.array(entries, dtype=float).reshape(-1, 3).T
+    return Choices(state.astype(int), action.astype(int), probability, list(positions))
+
+
+def _labelled_choices(policy: FixedPolicy | RandomisedPolicy, mdp: MDP, step: int) -> Choices:
+    where = np.arange(len(mdp.states)) if policy.states is mdp.states else _positions(policy.states, mdp.states)
+    if isinstance(policy, FixedPolicy):
+        state, action, probability = where, policy.choices_at(step), np.ones(len(where))
+    else:
+        state, action, probability = np.repeat(where, np.diff(policy.first)), policy.choices, policy.probabilities
+    known = (state >= 0) & (action >= 0) & (probability > 0)
+    return Choices(state[known], action[known], probability[known], policy.actions)
+
+
+def _steady_answers(policy: FunctionPolicy, states: list[Hashable]) -> list[list[tuple[Any, float]]] | None:
+    def ask(state: Hashable) -> list[tuple[Any, float]]:
+        try:
+            return policy.chances(state)
+        except LookupError:  # a learned table may well lack the states that it never meets
+            return []
+
+    answers = [ask(state) for state in states]
+    rng, deadline = np.random.default_rng(0), time.monotonic() + _MORE_SECONDS
+    for passes in range(1, max(_MORE_PASSES, _MORE_CALLS // max(len(states), 1))):
+        if passes >= _FEWEST_PASSES and time.monotonic() > deadline:
+            break
+        # In a new order each time, to show up a function with a memory.
+        if any(ask(states[k]) != answers[k] for k in rng.permutation(len(states)).tolist()):
+            return None
+    return answers
+
+
+def _positions(labels: Sequence[Any], among: Sequence[Hashable]) -> Ints:
+    """Where each label stands in `among`, or -1. A file's "7" and an environment's 7 are the same label."""
+    index = {label: position for position, label in enumerate(among)}
+    found = np.array([index.get(label, -1) for label in labels], dtype=np.int64)
+    if (found < 0).any():
+        spelled = {str(label): position for position, label in enumerate(among)}
+        found[found < 0] = [spelled.get(str(labels[k]), -1) for k in np.flatnonzero(found < 0).tolist()]
+    return found
+
+
+class Weights(NamedTuple):
+    of_pair: Floats
+    """π(a|s) for each pair. It is all zero in a state where the policy has no action, or an unavailable one."""
+    unavailable: dict[int, Any]
+    """The states where it takes an action that the model lacks there, with that action."""
+
+
+def weigh(choices: Choices, mdp: MDP) -> Weights:
+    rows, n_actions = mdp.rows, len(mdp.actions)
+    pair_states = rows.pair_states()
+    keys = pair_states.astype(np.int64) * n_actions + rows.action
+    action = _positions(choices.labels, mdp.actions)[choices.action]
+    if len(action) and (action < 0).all():
+        example = quoted(choices.labels[choices.action[0]])
+        raise InputError(
+            f"The policy takes actions such as {example}, but they are like {quoted(mdp.actions[0])} here."
+        )
+    wanted = choices.state.astype(np.int64) * n_actions + action
+    pair = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
+    found = (action >= 0) & (keys[pair] == wanted)
+    weights = np.bincount(pair[found], choices.probability[found], len(keys)).astype(float)
+    wrong = np.flatnonzero(~found & (np.diff(rows.first_pair)[choices.state] > 0))
+    weights[np.isin(pair_states, choices.state[wrong])] = 0
+    return Weights(weights, {int(choices.state[k]): choices.labels[choices.action[k]] for k in wrong})

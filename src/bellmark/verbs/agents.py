@@ -1,0 +1,49 @@
+"""The agents by name, and which of them suits an environment."""
+
+from dataclasses import fields, replace
+from importlib import import_module
+from typing import Any
+
+from bellmark.core.errors import InputError, unknown
+from bellmark.envs.observations import is_discrete
+from bellmark.envs.task import Task
+from bellmark.loop.agent import AgentSettings
+
+# Imported on demand, so that only the DQN needs PyTorch.
+AGENTS = {
+    "q-learning": ("tabular.settings", "QLearning"),
+    "sarsa": ("tabular.settings", "Sarsa"),
+    "model-based": ("tabular.settings", "ModelBased"),
+    "linear": ("linear.settings", "Linear"),
+    "dqn": ("deep.settings", "DQN"),
+}
+
+
+def settings_class(name: str) -> type[AgentSettings]:
+    if name not in AGENTS:
+        raise unknown("agent", name, [*AGENTS, "auto"])
+    module, kind = AGENTS[name]
+    return getattr(import_module(f"bellmark.{module}"), kind)
+
+
+def choose_settings(agent: Any, task: Task, changes: dict[str, Any]) -> AgentSettings:
+    """The settings of `agent`, which is a name or a settings object, with `changes` applied."""
+    if isinstance(agent, str):
+        agent = settings_class(_suitable(task, changes) if agent == "auto" else agent)
+    kind = agent if isinstance(agent, type) else type(agent)
+    if not issubclass(kind, AgentSettings):
+        raise InputError(f'agent must be a name such as "q-learning", or an agent\'s settings, not {agent!r}.')
+    names = [field.name for field in fields(kind)]
+    for name in changes.keys() - set(names):
+        raise unknown(f"{kind.name} setting", name, [*names, "steps", "episodes", "seconds", "seed", "agent", "pixels"])
+    return kind(**changes) if agent is kind else replace(agent, **changes)
+
+
+def _suitable(task: Task, changes: dict[str, Any]) -> str:
+    if task.pixels or "network" in changes:
+        return "dqn"
+    if "features" in changes or task.raw.has_wrapper_attr("features"):
+        return "linear"
+    if is_discrete(task.observation_space):
+        return "q-learning" if task.table else "model-based"
+    return "dqn"
