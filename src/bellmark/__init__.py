@@ -44,3 +44,7 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module 'bellmark' has no attribute {name!r}")
         value = globals()[name] = getattr(import_module(f"bellmark.{_HOMES[name]}"), name)
         return value
+
+
+# Last, because Gymnasium must know the worlds as soon as the package is imported.
+import_module("bellmark.worlds").register()
