@@ -1,11 +1,12 @@
 """Discrete observations as keys of a table."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
+from bellmark.core.arrays import Ints
 from bellmark.core.errors import InputError
 
 
@@ -55,3 +56,11 @@ def _whole_array(value: Any, single: bool = False) -> tuple[int, ...]:
     if array.dtype.kind not in "iub" or (single and len(array) != 1):
         raise InputError(f"The observation {value!r} is not {'a whole number' if single else 'made of whole numbers'}.")
     return tuple(array.tolist())
+
+
+def keys_array(keys: Sequence[Hashable]) -> Ints:
+    return np.array(keys, dtype=np.int64)
+
+
+def keys_from(array: Ints) -> list[Hashable]:
+    return array.tolist() if array.ndim == 1 else list(map(tuple, array.tolist()))

@@ -1,0 +1,116 @@
+"""A tabular learner and its driver, as one agent for the outer loop."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from bellmark.core.arrays import State
+from bellmark.core.errors import InputError
+from bellmark.core.experience import Experience
+from bellmark.envs.observations import keys_array
+from bellmark.grading.episodes import Effort
+from bellmark.loop.agent import Agent, Setup
+from bellmark.tabular.learner import Learner
+from bellmark.tabular.policy import UNTRIED, TablePolicy
+from bellmark.tabular.sampling import EPISODES, RETURNS, SQUARED_RETURNS, STEPS, TableDriver
+from bellmark.tabular.stepping import EnvDriver
+from bellmark.tabular.stopping import Settling, near_the_best
+
+MAX_RECORDED_STEPS = 100_000_000
+_NO_LOG = Experience.empty(0)
+_MOST_CELLS_IN_FULL = 10_000_000
+
+
+class TabularAgent(Agent):
+    def __init__(
+        self, learner: Learner, setup: Setup, seed: np.random.SeedSequence, gamma: float, record: bool
+    ) -> None:
+        self.learner, self.task, self.judge, self.budget = learner, setup.task, setup.judge, setup.budget
+        table = self.task.table
+        self.driver = TableDriver(learner, table, seed) if table else EnvDriver(learner, *self.task.simulators(1, seed))
+        self.gamma = gamma
+        self._log: list[Experience] | None = [] if record else None
+        self._due = 100
+        self._reviewed = np.zeros(2)  # episodes and the sum of their returns, at the last review
+        self._graded: tuple[bytes, float | None] = (b"", None)
+        self._settling = Settling()
+        self._good_enough = near_the_best(table, gamma) if table and self.budget.open else None
+
+    def advance(self, steps: int, episodes: int) -> None:
+        if self._log is not None and self.steps + steps > MAX_RECORDED_STEPS:
+            raise InputError(f"A run can record at most {MAX_RECORDED_STEPS:,} steps. Give it a budget in steps.")
+        log, before = _NO_LOG if self._log is None else Experience.empty(steps), self.steps
+        try:
+            self.driver.advance(steps, episodes, log)
+        finally:
+            self.steps, self.episodes = self.driver.tally.counts[[STEPS, EPISODES]].tolist()
+            if self._log is not None:
+                self._log.append(Experience(*(column[: self.steps - before] for column in log)))  # type: ignore[arg-type]
+
+    def next_review(self) -> int:
+        return self._due
+
+    def review(self, *, last: bool = False) -> dict[str, float | None]:
+        policy, sums = self.policy(), self.driver.tally.sums
+        totals = np.array([self.episodes, sums[RETURNS]])
+        episodes, returns = (totals - self._reviewed).tolist()
+        self._reviewed = totals
+        self._due = self.steps + max(self.steps // 6, policy.choices.size * self.task.actions.n // 4, 100)
+        if self._graded[0] != (choices := policy.choices.tobytes()):
+            grade = self.judge.exact(policy)
+            self._graded = (choices, grade.score if grade else None)
+        score = self._graded[1]
+        if self._good_enough and self.judge.task is self.task and score is not None:
+            self.finished = self._good_enough(score, self.steps)
+        elif self.budget.open:
+            size = np.sqrt(sums[SQUARED_RETURNS] / self.episodes) if self.episodes else 0.0
+            self.finished = self._settling.check(self.learner, policy.choices[:-1], self.steps, self.episodes, size)
+        return {"return": returns / episodes if episodes else None, "score": score}
+
+    def policy(self) -> TablePolicy:
+        learner, keys = self.learner, self.driver.keys
+        q = np.where(learner.visits > 0, learner.q, UNTRIED)[: len(keys)]
+        return TablePolicy(self.task.observation_space, self.task.actions, keys, q, learner.legal[: len(keys)])
+
+    def final_effort(self) -> Effort:
+        return Effort(steps=min(self.steps // 20, 200_000))
+
+    def findings(self) -> dict[str, Any]:
+        """Row k of `q` and `visits` is for `states[k]`. For a Discrete space those are all its states, in order."""
+        keys, space = keys_array(self.driver.keys), self.task.observation_space
+        tables = {"q": np.where(self.learner.legal, self.learner.q, -np.inf), "visits": self.learner.visits}
+        found: dict[str, Any] = {name: table[: len(keys)].copy() for name, table in tables.items()} | {"states": keys}
+        if isinstance(space, spaces.Discrete) and space.n * self.task.actions.n <= _MOST_CELLS_IN_FULL:
+            found["states"] = np.union1d(keys, np.arange(space.n) + space.start)
+            for name, seen in tables.items():
+                found[name] = np.zeros((len(found["states"]), self.task.actions.n), seen.dtype)
+                found[name][found["states"].searchsorted(keys)] = seen[: len(keys)]
+        if self._log is not None:
+            found["experience"] = self._experience()._asdict() | {"states": keys}
+        return found
+
+    def _experience(self) -> Experience:
+        assert self._log is not None
+        self._log[:] = [Experience(*map(np.concatenate, zip(_NO_LOG, *self._log, strict=True)))]
+        return self._log[0]
+
+    def state(self) -> State:
+        return {
+            "learner": self.learner.state(),
+            "driver": self.driver.state(),
+            "settling": self._settling.state(),
+            "log": None if self._log is None else self._experience()._asdict(),
+            "reviewed": self._reviewed,
+            "due": self._due,
+            "finished": self.finished,
+        }
+
+    def restore(self, state: State) -> bool:
+        self.learner.restore(state["learner"])
+        self._settling.restore(state["settling"])
+        self._log = None if state["log"] is None else [Experience(**state["log"])]
+        self._reviewed, self._due, self.finished = state["reviewed"], state["due"], state["finished"]
+        exact = self.driver.restore(state["driver"])
+        self.steps, self.episodes = self.driver.tally.counts[[STEPS, EPISODES]].tolist()
+        return exact

@@ -1,0 +1,98 @@
+"""Q-learning with ε-greedy exploration."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bellmark.core.arrays import Bools, Floats, Ints, State
+from bellmark.core.experience import Experience
+from bellmark.core.jit import hot
+from bellmark.core.random import Stream
+from bellmark.loop.choosing import epsilon_greedy
+from bellmark.tabular.learner import Learner, extended
+from bellmark.tabular.rules import q_update
+from bellmark.tabular.sampling import Tally, World, drive
+
+_MOST_LOOKAHEAD = 40
+
+
+class QTable(NamedTuple):
+    q: Floats  # −∞ where an action is masked
+    visits: Ints
+    lengths: Ints  # of this episode so far, and of the longest
+    stream: Stream
+    gamma: float
+    alpha: float  # 0 where it falls with visits
+    epsilon: float
+
+
+@hot
+def step_size(table: QTable, state: int, action: int, over: bool) -> float:
+    """Count a visit. α = (H + 1) / (H + N(s,a)), unless it is fixed.
+
+    Old targets are stale for as long as news takes to travel back through an episode, so H is half the longest one.
+    """
+    table.visits[state, action] += 1
+    length = table.lengths[0] + 1
+    longest = max(table.lengths[1], length)
+    table.lengths[0], table.lengths[1] = 0 if over else length, longest
+    lookahead = min(longest >> 1, _MOST_LOOKAHEAD)
+    return table.alpha or (lookahead + 1) / (lookahead + table.visits[state, action])
+
+
+@hot
+def _act(table: QTable, state: int) -> int:
+    return epsilon_greedy(table.q[state], table.epsilon, table.stream)
+
+
+@hot
+def _step(table: QTable, state: int, action: int, reward: float, after: int, terminated: bool, truncated: bool) -> int:
+    alpha = step_size(table, state, action, terminated or truncated)
+    q_update(table.q, state, action, reward, after, terminated, alpha, table.gamma)
+    return 0 if terminated or truncated else _act(table, after)
+
+
+@hot
+def _sample(table: QTable, world: World, tally: Tally, steps: int, episodes: int, log: Experience) -> None:
+    drive(_act, _step, table, world, tally, steps, episodes, log)
+
+
+class QLearner(Learner):
+    begin, step, sample = _act, _step, _sample
+    arrays: QTable
+
+    def __init__(self, n_actions: int, stream: Stream, gamma: float, alpha: float | None, epsilon: float) -> None:
+        q, visits = np.zeros((0, n_actions)), np.zeros((0, n_actions), np.int64)
+        self.arrays = QTable(q, visits, np.zeros(2, np.int64), stream, gamma, alpha or 0.0, epsilon)
+        self._shelf = q.copy()  # keeps the values of masked actions, since a state's mask may change
+
+    def grow(self, n_states: int) -> None:
+        table = self.arrays
+        self.arrays = table._replace(q=extended(table.q, n_states), visits=extended(table.visits, n_states))
+        self._shelf = extended(self._shelf, n_states)
+
+    def set_legal(self, states: int | slice, legal: Bools) -> None:
+        q = self.arrays.q[states]
+        self._shelf[states] = np.where(q == -np.inf, self._shelf[states], q)
+        self.arrays.q[states] = np.where(legal, self._shelf[states], -np.inf)
+
+    @property
+    def q(self) -> Floats:
+        return np.where(self.legal, self.arrays.q, self._shelf)
+
+    @property
+    def legal(self) -> Bools:
+        return self.arrays.q != -np.inf
+
+    @property
+    def visits(self) -> Ints:
+        return self.arrays.visits
+
+    def state(self) -> State:
+        names = ("q", "visits", "lengths", "stream")
+        return {name: getattr(self.arrays, name) for name in names} | {"shelf": self._shelf}
+
+    def restore(self, state: State) -> None:
+        arrays = {name: np.array(array) for name, array in state.items()}
+        self._shelf = arrays.pop("shelf")
+        self.arrays = self.arrays._replace(**arrays)  # type: ignore[arg-type]
