@@ -65,7 +65,7 @@ class TablePolicy(LearnedPolicy):
         legal = self.actions.legal(mask)
         if not legal.any():
             raise InputError("The mask allows no action.")
-        return self.actions[np.where(legal, self._q[position], -np.inf).argmax()]
+        return self.actions[int(np.where(legal, self._q[position], -np.inf).argmax())]
 
     def batch(self, observations: Any, masks: Any = None, *, step: int = 0) -> Array:
         if isinstance(observations, dict):  # as a vector environment gives them
