@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +11,7 @@ from bellmark.core.errors import InputError
 
 if TYPE_CHECKING:
     from bellmark.core.mdp import MDP
+    from bellmark.formats.logs import Log
 
 Start = Annotated[
     str | None, typer.Option(metavar="STATE|FILE", help="Where episodes start: a state, or a table of probabilities.")
@@ -21,6 +22,15 @@ Columns = Annotated[
     typer.Option("--column", metavar="ROLE=NAME", help="Your name for a column, as in state=from. Repeat it for more."),
 ]
 Decimal = Annotated[str | None, typer.Option(metavar=".|,", help="The decimal mark, where a file does not show it.")]
+Bins = Annotated[
+    list[str] | None,
+    typer.Option(metavar="[NAME=]N|EDGES", help="Cut a log's numeric columns: 5 for all, or age=5, or age=18,65."),
+]
+Shifted = Annotated[bool, typer.Option("--shifted", help="A row's action and reward belong to the row before.")]
+Terminal = Annotated[list[str] | None, typer.Option(metavar="STATE", help="Ends an episode. Repeat it for more.")]
+LooseEnds = Annotated[
+    str | None, typer.Option(metavar="terminal|cut-off", help="What a next state is that the log never acts in.")
+]
 
 _ENVIRONMENT = re.compile(r"([\w.]+:)?([\w-]+/)?([\w.-]+-v\d+|[\w-]+)")
 
@@ -54,3 +64,42 @@ def load_model(
         raise InputError(f"--column and --decimal are for a file, and there is no file {text}.")
     mdp = MDP.from_env(text, gamma=1 if gamma is None else gamma, **keywords("--env-arg", env_arg))
     return mdp if start is None else with_start(mdp, start, normalize=normalize)
+
+
+def load_log(
+    files: list[str],
+    *,
+    column: list[str] | None = None,
+    bins: list[str] | None = None,
+    shifted: bool = False,
+    terminal: list[str] | None = None,
+    loose_ends: str | None = None,
+    decimal: str | None = None,
+) -> "Log":
+    from bellmark.formats.logs import read_log
+
+    columns = assignments("--column", column)
+    return read_log(
+        files,
+        columns=columns,
+        bins=_bins(bins),
+        shifted=shifted,
+        terminal=terminal,
+        loose_ends=loose_ends,
+        decimal=decimal,
+    )
+
+
+def _bins(texts: list[str] | None) -> Any:
+    """A count for all columns, or for each named one a count or edges. One edge is written with a comma after it."""
+    if not texts:
+        return None
+    if len(texts) == 1 and texts[0].isdecimal():
+        return int(texts[0])
+    try:
+        return {
+            name: int(text) if text.isdecimal() else [float(edge) for edge in text.removesuffix(",").split(",")]
+            for name, text in assignments("--bins", texts).items()
+        }
+    except ValueError:
+        raise InputError(f"--bins takes 5, or age=5, or edges such as age=18,65, not {' '.join(texts)}.") from None

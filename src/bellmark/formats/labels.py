@@ -87,16 +87,22 @@ def tidy(distinct: pl.Series, *, guarded: bool) -> pl.Series:
     return text.set(text.eq_missing(""), None)
 
 
-def merge(columns: Sequence[tuple[Ints, pl.Series]]) -> tuple[list[Ints], pl.Series]:
+def merge(columns: Sequence[tuple[Ints, pl.Series]], *, alphabetical: bool = False) -> tuple[list[Ints], pl.Series]:
     """Codes into one list of labels, with -1 for null, from each column's own codes and labels.
 
     Labels that are all whole numbers stand in numerical order, and others in order of appearance.
     """
-    position, labels = factorize(pl.concat([labels for _, labels in columns]))
+    spellings = pl.concat([labels for _, labels in columns], rechunk=True)
+    position, labels = factorize(spellings)
+    if labels.str.contains(r"[^\x00-\x7f]").any():  # an accent can be stored in two ways. The first to appear stays.
+        position, _ = factorize(spellings.str.normalize("NFC"))
+        labels = spellings.gather(np.unique(position, return_index=True)[1])
     numbers = labels.cast(pl.Int64, strict=False)
     order = labels.is_not_null().arg_true().to_numpy()
     if numbers.null_count() == labels.null_count():
         order = order[np.argsort(numbers.drop_nulls().to_numpy(), kind="stable")]
+    elif alphabetical:
+        order = order[labels.drop_nulls().arg_sort().to_numpy()]
     rank = np.full(len(labels), -1, np.int32)
     rank[order] = np.arange(len(order))
     recodings = np.split(rank[position], np.cumsum([len(labels) for _, labels in columns[:-1]], dtype=int))

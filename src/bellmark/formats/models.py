@@ -19,6 +19,7 @@ from bellmark.formats.table import Table, read_table
 
 MODEL = Layout("model", ("state", "action", "next_state", "probability", "reward"), ("terminated",))
 START = Layout("start distribution", ("state", "probability"))
+_SPREADSHEET_ERRORS = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 
 
 def read_model(
@@ -63,6 +64,9 @@ def check_spelling(table: Table, states: Sequence[str], state: Ints, next_state:
         return
     entered = np.zeros(len(states), bool)
     entered[next_state[~ended]] = True
+    for broken in np.flatnonzero(entered & ~acted).tolist():
+        if states[broken] in _SPREADSHEET_ERRORS:
+            raise table.cell_error(table.columns["next_state"][0], (next_state == broken).argmax(), "a state, or empty")
     if slip := find_slip(states, acted, entered & ~acted):
         raise table.error(
             ((next_state == slip[0]) & ~ended).argmax(),

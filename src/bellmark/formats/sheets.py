@@ -1,10 +1,13 @@
 """From a file or a frame to a header and the cells under it."""
 
+import ast
 import csv
 import gzip
 import io
 import os
+import re
 import sys
+import zipfile
 from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
@@ -124,6 +127,12 @@ def compound(parts: Sequence[str]) -> str:
     return "({})".format(", ".join(repr(part) if ", " in part or part[:1] in "'\"" else part for part in parts))
 
 
+def parts_of(label: str) -> tuple[str, ...]:
+    """The labels that `compound` made this one from."""
+    parts = re.findall(r"""(?:^|, )('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|.+?(?=, |$))""", label[1:-1], re.DOTALL)
+    return tuple(ast.literal_eval(part) if part[0] in "'\"" else part for part in parts)
+
+
 def _text(path: Path, likeness: Likeness) -> Sheet:
     name = str(path)
     content = path if path.is_file() else path.read_bytes()  # a pipe can be read only once
@@ -172,7 +181,7 @@ def _text(path: Path, likeness: Likeness) -> Sheet:
 def _workbook(path: Path, likeness: Likeness) -> Sheet:
     import fastexcel
 
-    def load(sheet: str, dtype: Literal["string", "float"], rows: int | None = None) -> pl.DataFrame:
+    def load(sheet: str, dtype: Literal["string", "float", "boolean"], rows: int | None = None) -> pl.DataFrame:
         return book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=rows, dtypes=dtype).to_polars()
 
     try:
@@ -191,13 +200,37 @@ def _workbook(path: Path, likeness: Likeness) -> Sheet:
         )
 
     def read(positions: list[int]) -> list[pl.Series]:
-        texts, numbers = (load(sheet, dtype)[row + 1 :, positions] for dtype in ("string", "float"))
-        return [_with_all_digits(text, number) for text, number in zip(texts, numbers, strict=True)]
+        views = (load(sheet, dtype)[row + 1 :, positions] for dtype in ("string", "float", "boolean"))
+        columns = [_workbook_cells(*cells) for cells in zip(*views, strict=True)]
+        places = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=1).available_columns()
+        _refuse_errors(
+            path, {places[at].absolute_index: column for at, column in zip(positions, columns, strict=True)}, row + 2
+        )
+        return columns
 
     return Sheet(str(path), [cell.strip() for cell in heads[sheet][row]], read, row + 2, "workbook")
 
 
-def _with_all_digits(text: pl.Series, number: pl.Series) -> pl.Series:
-    """Fastexcel rounds a number to nine places when it gives it as text."""
-    rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
-    return number.cast(pl.String).zip_with(rounded, text)
+def _workbook_cells(text: pl.Series, number: pl.Series, truth: pl.Series) -> pl.Series:
+    """One column from three readings of it. As text, numbers are rounded. As truth values, only texts are null."""
+    numeric = truth.is_not_null() & text.cast(pl.Float64, strict=False).is_not_null()
+    if numeric.sum() == text.count():
+        return number
+    digits = number.cast(pl.String).str.strip_suffix(".0")
+    if text.str.contains(r"^[-+(]?[\d. ]*\d,\d").any():  # beside decimal commas, 1.234 must not look like thousands
+        digits = digits.str.replace(r"(\.\d{3})$", "${1}0")
+    return digits.zip_with(numeric, text)
+
+
+def _refuse_errors(path: Path, columns: dict[int, pl.Series], first_row: int) -> None:
+    """Fastexcel gives #REF! and its like as empty cells, and an empty next state would end the episode."""
+    if not any(column.null_count() for column in columns.values()) or not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        parts = [archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/sheet")]
+    for letters, row in re.findall(r'<c r="([A-Z]+)(\d+)"[^>]* t="e"', b"".join(parts).decode()):
+        at = sum((ord(letter) - ord("@")) * 26**power for power, letter in enumerate(reversed(letters))) - 1
+        if at in columns and int(row) >= first_row and columns[at].slice(int(row) - first_row, 1).null_count():
+            raise InputError(
+                f"{path}: the cell {letters}{row} holds an error, such as #REF! or #N/A. Mend its formula."
+            )

@@ -18,6 +18,8 @@ from bellmark.formats.sheets import Sheet, Source, compound, open_sheet
 _TRUTHS = dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y"], True)
 _TRUTHS |= dict.fromkeys(["0", "0.0", "0,0", "false", "f", "no", "n", None], False)  # type: ignore[list-item]
 
+Replaced = Mapping[tuple[str, int], tuple[Ints, pl.Series]]
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -69,13 +71,17 @@ class Table:
         if not present.all():
             raise self.cell_error(self.columns[role][0], present.argmin(), wanted)
 
-    def labels(
-        self, *roles: str, replaced: Mapping[tuple[str, int], tuple[Ints, pl.Series]] | None = None
-    ) -> tuple[list[Ints], list[str]]:
+    def labels(self, *roles: str, replaced: Replaced | None = None) -> tuple[list[Ints], list[str]]:
         """For each role, codes into the labels that the roles share. An empty cell is -1.
 
         `replaced` gives the codes and labels of some columns, by role and position, in place of their cells.
         """
+        codes, labels = self.codes(*roles, replaced=replaced)
+        return codes, labels.to_list()
+
+    def codes(
+        self, *roles: str, replaced: Replaced | None = None, alphabetical: bool = False
+    ) -> tuple[list[Ints], pl.Series]:
         widths = [len(self.columns[role]) for role in roles]
         if len(set(widths)) > 1:
             raise InputError(
@@ -91,8 +97,9 @@ class Table:
             return codes, tidy(distinct, guarded=guarded)
 
         with ThreadPoolExecutor() as pool:
-            parts = [merge(_respelled(list(pool.map(partial(encode, at=at), roles)))) for at in range(widths[0])]
-        return (parts[0][0], parts[0][1].to_list()) if len(parts) == 1 else _combine(parts)
+            parts = [list(pool.map(partial(encode, at=at), roles)) for at in range(widths[0])]
+        merged = [merge(_respelled(part), alphabetical=alphabetical) for part in parts]
+        return merged[0] if len(merged) == 1 else _combine(merged)
 
     def numbers(self, *columns: pl.Series, optional: bool = False) -> list[Floats]:
         """Finite numbers, read together because they share a decimal mark. If `optional`, an empty cell is NaN."""
@@ -125,10 +132,9 @@ class Table:
                 if any(column.name == other.name for other in self.columns.get("probability", ())):
                     marks |= {mark for mark in ".," if (distinct.str.strip_chars() == f"1{mark}000").any()}
         decimal = self.decimal or (marks.pop() if len(marks) == 1 else None)
-        workbooks = all(sheet.origin == "workbook" for sheet in self.sheets)  # their numbers come with a point
         for at, (codes, distinct, readings) in written.items():
             doubtful = readings.doubtful()
-            if workbooks or not (semicolons or marks):
+            if not (semicolons or marks):
                 doubtful &= distinct.str.contains(",")
             if not decimal and doubtful.any():
                 cell = doubtful.arg_true()[0]
@@ -138,8 +144,7 @@ class Table:
                     f"{readings.point[cell]:g} or {readings.comma[cell]:g}. "
                     'Name the decimal mark with --decimal "." or --decimal ",".',
                 )
-            read = readings.values(decimal or ".").gather(codes)
-            values[at] = plain[at].fill_null(read) if workbooks else read
+            values[at] = readings.values(decimal or ".").gather(codes)
         return values
 
     def flags(self, role: str) -> Bools | None:
@@ -167,7 +172,7 @@ def _respelled(columns: list[tuple[Ints, pl.Series]]) -> list[tuple[Ints, pl.Ser
     return columns
 
 
-def _combine(parts: list[tuple[list[Ints], pl.Series]]) -> tuple[list[Ints], list[str]]:
+def _combine(parts: list[tuple[list[Ints], pl.Series]]) -> tuple[list[Ints], pl.Series]:
     """One label for each combination that occurs. It is empty only where all its parts are."""
     stacked = [np.concatenate(codes) for codes, _ in parts]
     codes = stacked[0]
@@ -179,7 +184,7 @@ def _combine(parts: list[tuple[list[Ints], pl.Series]]) -> tuple[list[Ints], lis
     ]
     whole = pl.Series([compound(row) if any(row) else None for row in zip(*texts, strict=True)], dtype=pl.String)
     [codes], whole = merge([(codes, whole)])
-    return np.split(codes, len(parts[0][0])), whole.to_list()
+    return np.split(codes, len(parts[0][0])), whole
 
 
 def read_table(source: Source, layout: Layout, columns: ColumnNames | None = None, decimal: str | None = None) -> Table:

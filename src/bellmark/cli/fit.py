@@ -1,0 +1,89 @@
+"""`bellmark fit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bellmark.cli.options import Gamma, Json
+from bellmark.cli.output import print_json
+from bellmark.cli.sources import Bins, Columns, Decimal, LooseEnds, Shifted, Terminal, load_log
+from bellmark.core.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_SHOWN = 10
+
+
+def fit(
+    log: Annotated[list[str], typer.Argument(metavar="LOG...", help="One or more tables of past decisions.")],
+    gamma: Gamma = None,
+    method: Annotated[
+        str, typer.Option(help="Values the behaviour: model, direct or td. Or q-learning, for its advice.")
+    ] = "model",
+    caution: Annotated[float | None, typer.Option(help="By how many standard errors an action must gain.")] = None,
+    alpha: Annotated[float | None, typer.Option(help="A fixed step size for td or q-learning.")] = None,
+    passes: Annotated[int | None, typer.Option(help="How often td or q-learning replays the log.")] = None,
+    minimize: Annotated[bool, typer.Option("--minimize", help="The rewards are costs.")] = False,
+    column: Columns = None,
+    bins: Bins = None,
+    shifted: Shifted = False,
+    terminal: Terminal = None,
+    loose_ends: LooseEnds = None,
+    decimal: Decimal = None,
+    seed: Annotated[int, typer.Option(help="Deals the episodes into folds.")] = 0,
+    table: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the advice for every state.")] = None,
+    model: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the counted model.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say what the decisions in a log were worth, what to do instead, and how sure that is."""
+    from bellmark.core.errors import discount
+    from bellmark.formats.models import model_frame
+    from bellmark.formats.writing import write_table, writer_for
+    from bellmark.verbs.fit import fit
+
+    discount(gamma)
+    taken = {Path(file).expanduser().resolve() for file in log}
+    for path in filter(None, (table, model)):
+        writer_for(path)
+        if path.expanduser().resolve() in taken:
+            raise InputError(f"Writing {path} would replace a file that this command uses. Choose another name.")
+        taken.add(path.expanduser().resolve())
+
+    read = load_log(
+        log, column=column, bins=bins, shifted=shifted, terminal=terminal, loose_ends=loose_ends, decimal=decimal
+    )
+    estimate = fit(
+        read, gamma=gamma, method=method, caution=caution, alpha=alpha, passes=passes, minimize=minimize, seed=seed
+    )
+    if table:
+        write_table(estimate.to_frame(), table)
+    if model:
+        write_table(model_frame(estimate.model), model)
+    if as_json:
+        print_json(estimate.summary())
+    else:
+        typer.echo(f"{estimate}\n\n{_advice(estimate.to_frame(), ', '.join(read.state_columns))}")
+
+
+def _advice(table: "pl.DataFrame", heading: str) -> str:
+    """All of a short table, or the states in which the most is to be gained."""
+    more = len(table) - _SHOWN
+    if more > _SHOWN:
+        order = ((table["gain"] * table["state_rows"]).fill_null(0)).arg_sort(descending=True)
+        table = table[order[:_SHOWN]]
+    lines = [(heading, "advice", "rows", "usual", "rows", "gain", "logged value")]
+    for state, action, usual, gain, rows, usual_rows, _, value in table.iter_rows():
+        advised = ("(as before)", "") if action is None else (action, f"{rows:,}")
+        figures = ("" if number is None else f"{number:.4g}" for number in (gain, value))
+        lines.append((state, *advised, usual, f"{usual_rows:,}", *figures))  # type: ignore[arg-type]
+    cells = [["".join(c if c.isprintable() else repr(c)[1:-1] for c in cell[:60]) for cell in line] for line in lines]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    text = [
+        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(line, "<<><>>>", widths, strict=True)).rstrip()
+        for line in cells
+    ]
+    return "\n".join(
+        text + [f"and {more:,} more states, with less to gain. --table FILE writes them all."] * (more > _SHOWN)
+    )

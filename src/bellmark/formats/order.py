@@ -1,0 +1,164 @@
+"""Putting the rows of a log in order: episode after episode, and step after step."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from bellmark.core.arrays import Array, Bools, Ints
+from bellmark.core.errors import quoted
+from bellmark.formats.labels import factorize, tidy
+from bellmark.formats.table import Table
+
+_DAYS = [
+    *(mark.join(day) for day in (("%d", "%m", "%y"), ("%m", "%d", "%y")) for mark in "/.-"),
+    *(mark.join(day) for day in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"), ("%Y", "%m", "%d")) for mark in "/.-"),
+    *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y"),
+]
+_CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
+_TIMES = ["", *(f" {clock}" for clock in _CLOCKS), " %H:%M:%S%.f%#z", " %H:%M%#z", " %H:%M:%S%.f %#z"]
+
+
+class Entries(NamedTuple):
+    """A log's rows as they were written, apart from their order."""
+
+    entry: Ints | None
+    """Which entry of the table each row is. None while they are in the table's order."""
+    state: Ints
+    action: Ints
+    reward: Array
+    next_state: Ints | None
+    terminated: Bools
+    truncated: Bools
+
+    def ordered(self, order: Ints) -> "Entries":
+        return Entries(order, *(None if column is None else column[order] for column in self[1:]))  # type: ignore[arg-type]
+
+    def origin(self, row: int | np.integer) -> int:
+        return int(row if self.entry is None else self.entry[row])
+
+    def linked(self) -> Bools:
+        """Whether each row but the last leads to the one after it."""
+        going = ~(self.terminated | self.truncated)[:-1]
+        return going if self.next_state is None else going & (self.next_state[:-1] == self.state[1:])
+
+
+def arrange(table: Table, rows: Entries) -> tuple[Entries, Bools | None]:
+    """The rows in order, and which of them begin an episode, if a column says that."""
+    steps, counted = _steps(table)
+    if "episode" in table.columns:
+        return _by_episode(table, rows, steps, counted)
+    if counted and np.count_nonzero(first := steps[0] == steps[0].min()) > 1:
+        return rows, first
+    if steps and (order := _sorting(steps)) is not None:
+        by_step = rows.ordered(order)
+        if rows.next_state is None or by_step.linked().sum() > rows.linked().sum():
+            return by_step, None
+    return rows, None
+
+
+def _sorting(keys: list[Array]) -> Ints | None:
+    """The stable order by these keys, or None if that is the order that they are in."""
+    rising = np.ones(len(keys[0]) - 1, bool)
+    for key in reversed(keys):
+        rising = (key[1:] > key[:-1]) | ((key[1:] == key[:-1]) & rising)
+    if rising.all():
+        return None
+    frame = pl.DataFrame({str(at): key for at, key in enumerate(keys)})
+    return frame.select(pl.arg_sort_by(frame.columns, maintain_order=True)).to_series().to_numpy()
+
+
+def _by_episode(table: Table, rows: Entries, steps: list[Array], counted: bool) -> tuple[Entries, Bools]:
+    [episode], names = table.codes("episode", alphabetical=True)
+    table.require("episode", episode >= 0)
+
+    def grouped(keys: list[Array]) -> tuple[Entries, Bools, Bools]:
+        order = _sorting(keys + steps)
+        same = [key[1:] == key[:-1] for key in (key if order is None else key[order] for key in keys + steps)]
+        together = np.logical_and.reduce(same[: len(keys)])
+        tied = np.logical_and.reduce(same) & bool(steps)
+        return rows if order is None else rows.ordered(order), together, tied
+
+    ordered, together, tied = grouped([episode])
+    if len(table.sheets) > 1:
+        sheet = np.repeat(np.arange(len(table.sheets)), np.diff(table.first_entry, append=len(table)))
+        joins = together & (np.diff(sheet if ordered.entry is None else sheet[ordered.entry]) != 0)
+        if (joins & (tied | ~ordered.linked())).any():  # each file numbers its own episodes
+            ordered, together, tied = grouped([sheet, episode])
+        elif not table.columns.keys() & {"step", "next_state", "terminated"} and joins.sum() >= len(table.sheets):
+            row = ordered.origin(joins.argmax() + 1)
+            raise table.error(
+                row,
+                f"episode {quoted(names[int(episode[row])])} is in another file too, and nothing shows whether it goes "
+                "on or is a new one. Add a step column, or give each file's episodes their own names.",
+            )
+
+    # Dates may tie, and then the order in the file holds, if the file is in order.
+    if tied.any() and (
+        counted or (ordered.entry is not None and (together & (ordered.entry[1:] < ordered.entry[:-1])).any())
+    ):
+        row = ordered.origin(tied.argmax() + 1)
+        raise table.error(
+            row,
+            f"episode {quoted(names[int(episode[row])])} already has a row with this "
+            f"{quoted(table.columns['step'][0].name)}, so their order is unknown. Remove a repeated row, or number "
+            "the steps. To keep the file's order, leave that column out.",
+        )
+    return ordered, np.append(True, ~together)
+
+
+def _steps(table: Table) -> tuple[list[Array], bool]:
+    """Numbers that sort as the step's columns do, and whether they count steps rather than tell the time."""
+    keys, counted = [], False
+    for column in table.columns.get("step", ()):
+        if column.null_count():
+            raise table.cell_error(column, column.is_null().arg_true()[0], "a number or a time")
+        if column.dtype.is_temporal():
+            keys.append(column.to_physical().to_numpy())
+        elif column.dtype == pl.String and column.head(1).str.contains(r"\d[-/:]\w|\d\.\d+\.\d|[a-zA-Z]{3}").any():
+            keys.append(_times(table, column))
+        else:
+            whole = column if column.dtype.is_float() else column.cast(pl.Int64, strict=False)
+            keys.append(table.numbers(column)[0] if whole.null_count() or whole.dtype.is_float() else whole.to_numpy())
+            counted = len(table.columns["step"]) == 1 and keys[0].min() in (0, 1)
+    return keys, counted
+
+
+def _times(table: Table, column: pl.Series) -> Ints:
+    """Reads every cell day first, and then month first. Where both work, they must agree on the order."""
+    codes, distinct = factorize(column)
+    text = tidy(distinct, guarded=False).str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r" ?(Z|UTC)$", "+00:00")
+    text = text.str.replace(r"^(\d{4}-\d\d)$", "$1-01").str.replace(r"^(\d\d?:)", "2000-01-01 $1")
+    readings = [
+        _read_times(text, [day for day in _DAYS if not day.startswith(other) or "%B" in day]) for other in ("%m", "%d")
+    ]
+    whole = [reading for reading in readings if not reading.null_count()]
+    if not whole:
+        unread = min(readings, key=pl.Series.null_count).is_null().arg_true()[0]
+        raise table.cell_error(column, (codes == unread).argmax(), "a number, or a time such as 2025-03-31 14:30")
+    if not whole[0].equals(whole[-1]) and len(differ := (whole[0].rank() != whole[-1].rank()).arg_true()):
+        cell = (whole[0] != whole[-1]).arg_true()[0] if whole[0][differ[0]] == whole[-1][differ[0]] else differ[0]
+        raise table.error(
+            (codes == cell).argmax(),
+            f"{quoted(distinct[cell])} is ambiguous: the day or the month could come first, and that changes the "
+            "order of the rows. Write dates as 2025-03-31.",
+        )
+    return whole[0].to_numpy()[codes]
+
+
+def _read_times(text: pl.Series, days: list[str]) -> pl.Series:
+    """Microseconds, or null from the first cell on that fits no format."""
+    found = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
+    while len(unread := found.is_null().arg_true()):
+        for form in (day + time for day in days for time in _TIMES):
+            if _parse(text.gather(unread[:1]), form).count():
+                found = found.scatter(unread, _parse(text.gather(unread), form))
+                break
+        else:
+            break
+    return found
+
+
+def _parse(text: pl.Series, form: str) -> pl.Series:
+    times = text.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    return times.to_physical().set((times.dt.year() < 1000).fill_null(False), None)  # %Y also takes "01"

@@ -1,0 +1,1 @@
+"""Estimates from a log of past decisions."""

@@ -1,0 +1,60 @@
+"""The value of what was done, by the three passive learners."""
+
+import numpy as np
+
+from bellmark.core.arrays import Floats
+from bellmark.core.errors import InputError, quoted
+from bellmark.formats.logs import Log
+from bellmark.offline.intervals import Units, start_influence, surprises
+from bellmark.offline.model import CountedModel, ratio
+from bellmark.offline.scoring import Measured
+from bellmark.tabular.counting import Tally
+from bellmark.tabular.returns import direct_utilities, rewards_to_go
+
+
+def counted(log: Log, gamma: float) -> CountedModel:
+    """The model of the whole log, which is refused if its total has no limit."""
+    tally = Tally(log.experience, len(log.states), len(log.actions))
+    model = CountedModel(tally, tally.count(), gamma)
+    if len(model.endless):
+        raise InputError(
+            f"{log.name}: from the state {quoted(log.states[model.endless[0]])} the log goes on collecting rewards and "
+            "never ends, so with gamma 1 its total has no limit. Choose a gamma below 1, or say where episodes end, "
+            "with a terminated column or --terminal STATE."
+        )
+    if gamma == 1 and model.endings == 0:
+        raise InputError(
+            f"{log.name}: no episode ends, so with gamma 1 the total is unknown. Choose a gamma below 1, or say where "
+            "episodes end, with a terminated column or --terminal STATE."
+        )
+    return model
+
+
+def on_model(model: CountedModel, units: Units, flow: Floats, values: Floats) -> Measured:
+    """The counted model's value for a policy with these values and these expected visits to each pair."""
+    score, influence = start_influence(units, values[units.start])
+    q = model.reward + model.gamma * model.ahead(values)
+    pulls = surprises(model, units, np.arange(units.size), values, q, flow / model.visits)
+    return Measured(score, influence + pulls)
+
+
+def by_model(model: CountedModel, units: Units) -> Measured:
+    """The behaviour's own choices are counted too, so they are part of the noise."""
+    values, state = model.usual_values, model.tally.state
+    visits = model.usual_chain.visits(units.start_distribution(len(values)))[:-1]
+    score, influence = start_influence(units, values[units.start])
+    weight = (visits / model.state_visits)[state]
+    return Measured(score, influence + surprises(model, units, np.arange(units.size), values, values[state], weight))
+
+
+def by_returns(log: Log, units: Units, gamma: float) -> tuple[Floats, Measured | None]:
+    """Direct utility estimation. A state with no full return is NaN."""
+    returns, state = rewards_to_go(log.experience, gamma), log.experience.state
+    values, visits = direct_utilities(log.experience, returns, len(log.states))
+    first = units.start[(units.start >= 0) & ~np.isnan(values[units.start])]
+    if not len(first):
+        return values, None
+    score, influence = start_influence(units, values[units.start])
+    weight = ratio(np.bincount(first, minlength=len(values)) / len(first), visits)
+    pulls = np.add.reduceat(np.nan_to_num(weight[state] * (returns - values[state])), units.first_row[:-1])
+    return values, Measured(score, influence + pulls)

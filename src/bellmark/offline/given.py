@@ -1,0 +1,136 @@
+"""Scoring on a log a policy that was not made from it."""
+
+import ast
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bellmark.core.arrays import Bools, Floats
+from bellmark.core.errors import InputError, discount, listed, quoted
+from bellmark.core.policy import FixedPolicy, LabelledPolicy, Policy
+from bellmark.formats.logs import Log
+from bellmark.formats.sheets import spelled
+from bellmark.grading.grade import Grade
+from bellmark.grading.policies import FunctionPolicy, as_policy
+from bellmark.grading.weights import Choices, choices_of
+from bellmark.offline.advice import doubt, hedged
+from bellmark.offline.behaviour import by_model, counted, on_model
+from bellmark.offline.export import counted_mdp
+from bellmark.offline.intervals import Units, split
+from bellmark.offline.model import CountedModel
+from bellmark.offline.policy import LogPolicy
+from bellmark.offline.scoring import Score, coverage
+from bellmark.offline.wording import BIAS, verdict
+
+_DRAWS = 400
+
+
+def grade_on_log(policy: Any, log: Log, gamma: float | None) -> Grade:
+    """The value of any policy at the log's first states, with a 95% interval and the log's coverage of its path.
+
+    Where the policy has no advice it goes on as before. So it does where its action was never logged, which widens the
+    interval. If that is most of its path, there is no score.
+    """
+    model, units = counted(log, discount(gamma)), split(log.experience, log.starts)
+    policy = as_policy(policy, log.states, log.actions, np.random.default_rng(0))
+    score, unlogged = _score(model, units, log, *_weights(_choices(policy, log, model), log, model))
+    notes = [verdict(score, "The policy")]
+    if unlogged >= 0.0005:
+        effect = "so there is no score" if score.score is None else "and is taken to do as well as the logged ones"
+        notes = notes * (score.score is not None)
+        notes.append(f"On {unlogged:.1%} of its steps the policy's action was never logged in that state, {effect}.")
+    notes += [
+        *log.notes,
+        "A policy that was fitted to this same log scores too high here. `fit` allows for that.",
+        BIAS,
+    ]
+    return Grade(
+        score.score, score.interval, False, episodes=len(log.starts), coverage=score.coverage, notes=tuple(notes)
+    )
+
+
+def _score(model: CountedModel, units: Units, log: Log, weights: Floats, unlogged: Floats) -> tuple[Score, float]:
+    """The score, and the share of the policy's steps whose action was never logged."""
+    followed, endless = _ending(model, weights)
+    chain = model.chain(followed)
+    values, visits = chain.values(), chain.visits(units.start_distribution(len(log.states) + 1))
+    if len(caught := np.flatnonzero(endless & (visits[:-1] > 1e-9))):
+        raise InputError(
+            f"From the state {quoted(log.states[caught[0]])} the policy goes on collecting rewards and never ends, "
+            "so with gamma 1 its total has no limit. Choose a gamma below 1."
+        )
+    covered = coverage(model, visits, weights, (1 - model.by_state(weights) - unlogged).clip(0))
+    blind = float(visits[:-1] @ unlogged)
+    if blind > visits.sum() / 2:
+        return Score(None, None, covered), blind / visits.sum()
+
+    flow = visits[model.tally.state] * followed
+    measured = on_model(model, units, flow, values)
+    expected = float(flow**2 @ (doubt(model, values).variance / model.visits))
+    missed = max(expected - float(measured.influence @ measured.influence), 0)
+    # Each step in the dark may differ from the usual by as much as the logged steps of a state differ from each other.
+    spread = (model.scatter(values).sum() + model.visits @ model.advantages(values) ** 2) / model.visits.sum()
+    margin = blind * float(max(np.sqrt(spread), log.experience.reward.std())) if blind else 0
+    measured = measured._replace(more_variance=missed, margin=margin)
+    return measured.against(by_model(model, units), covered), blind / visits.sum()
+
+
+def _ending(model: CountedModel, weights: Floats) -> tuple[Floats, Bools]:
+    """Weights under which every episode ends at γ = 1, and the states of real loops that have rewards.
+
+    A loop that rests on few rows gets one row of the usual behaviour for each pair. A real one stops the episode.
+    """
+    state, trust = model.tally.state, np.ones(len(weights))
+    stopped, endless = np.zeros((2, model.tally.n_states), bool)
+    while True:
+        followed = hedged(model, weights, trust) * ~stopped[state]
+        if model.gamma < 1 or ((loop := model.loops(followed)) < 0).all():
+            return followed, endless
+        real = model.proven(loop, model.by_state(followed * model.visits))
+        stopped, endless = stopped | real, endless | (real & model.paying(loop, followed))
+        trust = np.where((loop >= 0)[state], model.visits / (model.visits + 1), trust)
+
+
+def _weights(choices: Choices, log: Log, model: CountedModel) -> tuple[Floats, Floats]:
+    """π(a | s) for each logged pair, and for each state the chance of an action that was never logged there."""
+    state, action, probability = choices[:3]
+    own = {label: position for position, label in enumerate(log.actions)}
+    action = np.array([own.get(spelled(label), own.get(str(label), -1)) for label in choices.labels], int)[action]
+    keys, wanted = model.tally.state * len(own) + model.tally.action, state * len(own) + action
+    pair = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
+    logged = (action >= 0) & (keys[pair] == wanted)
+    weights = np.bincount(pair, probability * logged, len(keys)).astype(float)
+    return weights, np.bincount(state, probability * ~logged, len(log.states)).astype(float)
+
+
+def _choices(policy: Policy, log: Log, model: CountedModel) -> Choices:
+    if isinstance(policy, FixedPolicy) and policy.choices.ndim > 1:
+        raise InputError("This policy changes from step to step, and a log's states do not say which step it is.")
+    if isinstance(policy, LogPolicy) and policy.edges != log.edges:
+        raise InputError(f"The policy has other bins than the log. Read the log with bins={policy.edges}.")
+    if isinstance(policy, LabelledPolicy) and set(log.states).isdisjoint(map(str, policy.states)):
+        raise InputError(
+            f"The policy knows none of the states of {log.name}. It has {listed(policy.states, 3)}, "
+            f"and the log has {listed(log.states, 3)}."
+        )
+    mdp = counted_mdp(log, model.gamma)
+    states = log.states if isinstance(policy, LabelledPolicy | FunctionPolicy) else [*map(_observation, log.states)]
+    rows = mdp.rows._replace(first_pair=mdp.rows.first_pair[: len(states) + 1])  # without the average state
+    if choices := choices_of(policy, replace(mdp, rows=rows, states=states, start=None), None):
+        return choices
+    if not isinstance(policy, FunctionPolicy):
+        raise InputError("This policy acts on more than a state's label, so a log cannot score it. Use an environment.")
+    drawn = Counter((at, policy(state)) for at, state in enumerate(states) for _ in range(_DRAWS))
+    entries = [(at, action, count / _DRAWS) for (at, action), count in drawn.items() if action is not None]
+    state, labels, probability = zip(*entries, strict=True)
+    return Choices(np.array(state), np.arange(len(labels)), np.array(probability), labels)
+
+
+def _observation(label: str) -> Any:
+    """A policy that was trained on an environment takes the number or the tuple that the label spells."""
+    with suppress(ValueError, SyntaxError):
+        return ast.literal_eval(label)
+    return label

@@ -1,0 +1,126 @@
+"""What a policy is worth, by the evidence of a log."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bellmark.core.arrays import Bools, Floats, Ints
+from bellmark.offline.advice import FEW_ROWS, Outlook, certain, outlook
+from bellmark.offline.intervals import LEAST_UNITS, Interval, Units, interval, start_influence, surprises
+from bellmark.offline.model import CountedModel
+
+Learner = Callable[[CountedModel, Bools | None], Ints]
+"""Chooses a pair, or -1, for each state. It gets a counted model, and which rows that leaves out."""
+
+
+@dataclass(frozen=True)
+class Score:
+    """A value at the episodes' first states. It or its interval is None where the log is too small to give one."""
+
+    score: float | None
+    interval: Interval | None
+    coverage: float
+    """The share of the policy's expected steps for which the log has at least five rows."""
+    gain: float | None = None
+    """Over the logged behaviour."""
+    gain_interval: Interval | None = None
+
+
+class Measured(NamedTuple):
+    """An estimate, and how far each unit of the log pulls it."""
+
+    value: float
+    influence: Floats
+    more_variance: float = 0
+    margin: float = 0
+    """For an error that more rows of the same kind would not average out."""
+
+    @property
+    def interval(self) -> Interval | None:
+        found = interval(self.value, self.influence, self.more_variance)
+        return found and (found[0] - self.margin, found[1] + self.margin)
+
+    def against(self, usual: "Measured", coverage: float) -> Score:
+        """Both rest on the same episodes, so much of their noise cancels in the gain."""
+        gain = self._replace(value=self.value - usual.value, influence=self.influence - usual.influence)
+        return Score(self.value, self.interval, coverage, gain.value, gain.interval)
+
+
+def coverage(model: CountedModel, visits: Floats, weights: Floats, as_before: Floats) -> float:
+    """`weights` is π(a | s) for the logged pairs, and `as_before` the chance that each state gets no advice."""
+    covered = model.by_state(weights * (model.visits >= FEW_ROWS)) + as_before * (model.state_visits >= FEW_ROWS)
+    return min(float(visits[:-1] @ covered / visits.sum()), 1)
+
+
+class _Fold(NamedTuple):
+    units: Ints
+    first_values: Floats
+    corrections: Floats
+    flow: Floats  # the expected visits to each pair, under the policy that was learned without this fold
+    shortfall: float  # how much less than the final policy the whole log expects that policy to earn
+
+
+def cross_fit(
+    whole: CountedModel, units: Units, learn: Learner, choice: Ints, final: Outlook, usual: Measured, seed: int
+) -> Score:
+    """The value of `choice`, which `learn` made from the whole log.
+
+    The model that a policy was fitted to flatters it. So a policy is learned without each fold in turn, and what its
+    model claims is corrected by that fold's rows (a doubly robust estimate):
+
+        V(s₀) + Σ d(s, a) / N(s, a) · (r + γ V(s′) − V(s)),   with d the policy's expected visits.
+    """
+    tally, start = whole.tally, units.start_distribution(whole.tally.n_states + 1)
+    covered = coverage(whole, final.chain.visits(start), certain(whole, choice), (choice < 0).astype(float))
+    if units.size < LEAST_UNITS:
+        return Score(None, None, covered)
+    rows = int(units.first_row[-1])
+    count = 10 if rows < 1_000_000 else 5 if len(tally.next_state) < 1_000_000 else 3
+    fold_of_unit = (np.random.default_rng(seed).permutation(units.size) % count).astype(np.int8)
+    fold_of_row = np.repeat(fold_of_unit, np.diff(units.first_row))
+
+    def hold_out(fold: int) -> _Fold:
+        held, left_out = np.flatnonzero(fold_of_unit == fold), fold_of_row == fold
+        steps = np.flatnonzero(left_out)
+        model = CountedModel(tally, whole.counts.without(tally.count(steps)), whole.gamma)
+        learned = learn(model, left_out)
+        expected = outlook(model, learned)
+        visits, values = expected.chain.visits(start)[:-1], _filled_in(whole, model, expected.values)
+        flow = visits[tally.state] * np.where(learned[tally.state] < 0, whole.usual, certain(model, learned))
+        weight = flow / whole.visits * rows / (count * len(steps))
+        corrections = surprises(whole, units, held, values, values[tally.state], weight)
+        shortfall = float(visits @ (final.gain_of(choice) - final.gain_of(learned)))
+        return _Fold(held, values[units.start[held]], corrections, flow, shortfall)
+
+    with ThreadPoolExecutor(2) as pool:
+        folds = list(pool.map(hold_out, range(count)))
+    first_values, corrections = np.empty(units.size), np.empty(units.size)
+    for fold in folds:
+        first_values[fold.units], corrections[fold.units] = fold.first_values, fold.corrections
+    claimed, influence = start_influence(units, first_values)
+    more = _unseen_variance(folds, corrections, final.variance / whole.visits)
+    return Measured(claimed + float(corrections.sum()), influence + corrections, more).against(usual, covered)
+
+
+def _filled_in(whole: CountedModel, model: CountedModel, values: Floats) -> Floats:
+    """In states that only the held-out rows show, the policy goes on as they did, until it knows a state again."""
+    unseen = model.state_visits == 0
+    if not unseen.any():
+        return values
+    weights = whole.usual * unseen[whole.tally.state]
+    return whole.chain(weights, np.where(unseen, whole.by_state(weights * whole.reward), values[:-1])).values(values)
+
+
+def _unseen_variance(folds: list[_Fold], corrections: Floats, noise: Floats) -> float:
+    """What the scatter of the held-out rows leaves out. `noise` is the variance of each pair's mean."""
+    flows = np.array([fold.flow for fold in folds])
+    # Each fold also trains the policies of the others. Where that sways a choice, their errors go together.
+    swayed = 2 * np.minimum((len(folds) - 1) * flows.var(0), (flows**2).mean(0)) @ noise
+    # A rare outcome that few rows happen to miss leaves no scatter at all.
+    missed = max(flows.mean(0) ** 2 @ noise - corrections @ corrections, 0)
+    # The final policy is not quite any of those that were scored.
+    differs = np.mean([fold.shortfall**2 for fold in folds])
+    return float(swayed + missed + differs)
