@@ -98,7 +98,7 @@ def _act(policy: Policy, running: list[_Episode]) -> Sequence[Any]:
         return (policy(simulator.observation, simulator.mask, step=simulator.episode_steps),)
     masks = [episode.simulator.mask for episode in running]
     observations = [episode.simulator.observation for episode in running]
-    return policy.batch(observations, None if masks[0] is None else masks).tolist()
+    return policy.batch(observations, None if all(mask is None for mask in masks) else masks).tolist()
 
 
 def _move(episode: _Episode, action: Any, gamma: float) -> bool:

@@ -7,13 +7,15 @@ import numpy as np
 from bellmark.core.arrays import Floats, State
 from bellmark.core.errors import InputError
 from bellmark.core.policy import Policy
+from bellmark.envs.pixels import Frames
 from bellmark.envs.simulator import Simulator
-from bellmark.envs.table import legal_model
+from bellmark.envs.table import Table, legal_model
 from bellmark.envs.task import Task
 from bellmark.envs.wrappers import Env
 from bellmark.grading.episodes import Effort, Played, play
 from bellmark.grading.exact import exact_values
 from bellmark.grading.grade import Grade, mean_interval
+from bellmark.grading.pictures import picture_values
 from bellmark.planning.exact import optimal_values
 
 
@@ -47,9 +49,17 @@ class Judge:
         table = self.task.table
         if table is None:
             return None
+        if self.task.pixels:
+            return self._exact_on_frames(policy, table)
         legal = table.legal if self.task.masks else None
         values = exact_values(policy, table.mdp, table.time_limit, legal=legal, otherwise=otherwise)
         return None if values is None else self._from_values(values)
+
+    def _exact_on_frames(self, policy: Policy, table: Table) -> Grade | None:
+        frames, size = self.task.env, getattr(policy, "frame_size", None)
+        if not (isinstance(frames, Frames) and frames.taxi and size and policy.stationary):
+            return None
+        return self._from_values(picture_values(policy, table, frames.taxi, size))
 
     def _from_values(self, values: Floats) -> Grade:
         table = self.task.table
@@ -70,6 +80,9 @@ class Judge:
         task = self.task
         wanted = 1 if task.single else min(policy.lockstep, effort.episodes)
         self._copies += task.copies(wanted - len(self._copies)) if len(self._copies) < wanted else []
+        for env in self._copies:
+            if isinstance(env, Frames):
+                env.size = getattr(policy, "frame_size", None)
         self._rounds += 1
         seeds = np.random.SeedSequence(self._seed.entropy, spawn_key=(*self._seed.spawn_key, self._rounds))
         simulators = [

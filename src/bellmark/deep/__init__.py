@@ -1,0 +1,1 @@
+"""The deep Q-network. Only its settings can be imported without PyTorch."""

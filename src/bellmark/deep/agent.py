@@ -1,0 +1,192 @@
+"""The DQN's training loop: act, learn a cycle, and now and then check the policy."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bellmark.core.arrays import State
+from bellmark.core.errors import InputError
+from bellmark.deep.acting import Actors, Explorer
+from bellmark.deep.hardware import find_device, has_bf16, threads
+from bellmark.deep.inputs import Inputs
+from bellmark.deep.learner import Learner
+from bellmark.deep.networks import new_network, weights_of
+from bellmark.deep.policy import NetworkPolicy
+from bellmark.deep.replay import Replay
+from bellmark.deep.selection import Score, Selection
+from bellmark.envs.pixels import Frames
+from bellmark.grading.episodes import Effort
+from bellmark.loop.agent import Agent, Setup
+
+if TYPE_CHECKING:
+    from bellmark.deep.settings import Resolved
+
+# Shares of the training steps that checks may take during a run and by its end. The grade gets the rest.
+_CHECKING, _CHECKING_BY_END = 0.12, 0.17
+_CYCLES_PER_REVIEW = 5
+_LAST_RATE = 0.1  # the share of the learning rate that is left at the end
+_EXACT = 10**12  # episodes that an exact score counts as
+_LARGE = 1000  # inputs from which a network gains from a GPU
+
+
+class DeepAgent(Agent):
+    def __init__(self, settings: "Resolved", setup: Setup) -> None:
+        self.settings, self.task, self.judge, self.budget = settings, setup.task, setup.judge, setup.budget
+        task, (env_seed, own_seed) = setup.task, setup.seed.spawn(2)
+        self.rng = np.random.default_rng(own_seed)
+        self.inputs = Inputs(task.observation_space, settings.frames, settings.image_size, pixels=task.pixels)
+        self.replay = Replay(self.inputs, task.actions.n, settings.buffer_size)
+        network = new_network(settings, self.inputs, task.actions.n, int(self.rng.integers(2**63)))
+        device = find_device(settings.device, self.inputs.width >= _LARGE)
+        bf16 = self.inputs.width >= _LARGE and has_bf16(device)
+        self.learner = Learner(settings, network, self.inputs, self.replay, device, bf16)
+        simulators = task.simulators(settings.copies, env_seed)
+        for simulator in simulators:
+            if isinstance(simulator.env, Frames):
+                simulator.env.size = settings.image_size
+        self.actors = Actors(simulators, self.inputs, self.replay, Explorer(len(simulators), settings.hold, self.rng))
+        self.selection = Selection(self.judge)
+        self._shared = self.judge.task.raw.unwrapped is simulators[0].env.unwrapped and task.single
+        self._cycle_steps = settings.target_period / settings.updates_per_step
+        self._observed = 0
+        self._review_at = self._interval()
+        self._check_due = False
+        self._figures: dict[str, float | None] = {"score": None, "loss": None}
+
+    def advance(self, steps: int, episodes: int) -> None:
+        actors = self.actors
+        until_steps, until_episodes = self.steps + steps, self.episodes + episodes
+        with threads(self.settings.threads):
+            while self.steps < until_steps and self.episodes < until_episodes:
+                if actors.between_rounds:
+                    actors.begin_round(self.learner.outputs, self._epsilon())
+                actors.step(until_steps, until_episodes)
+                self.steps, self.episodes = actors.steps, actors.episodes
+                while (
+                    actors.between_rounds
+                    and self.steps >= self.settings.warmup + self.learner.cycles * self._cycle_steps
+                ):
+                    self._learn()
+                if self._check_due and actors.simulators[0].over:
+                    self._check()
+
+    def _spent(self) -> float:
+        return min(1.0, self.budget.spent(self.steps, self.episodes))
+
+    def _epsilon(self) -> float:
+        """It falls from 1 over `explore_steps`, or over half of the budget if that comes first."""
+        if not self.learner.cycles:
+            return 1.0
+        progress = min(1.0, max(self.steps / self.settings.explore_steps, 2 * self._spent()))
+        return 1 + progress * (self.settings.epsilon - 1)
+
+    def _staleness(self) -> float:
+        """1 when the score has not risen for so long that it probably will not. Far from a goal, that takes longer."""
+        selection = self.selection
+        patience = max(self.settings.patience, selection.improved_at)
+        if selection.goal is not None or not selection.improved_at:
+            patience *= 3
+        return (self.steps - selection.improved_at) / patience
+
+    def _learn(self) -> None:
+        if new := self.replay.written - self._observed:
+            self.inputs.observe(self.replay.latest(min(new, max(64, 2**19 // self.inputs.width))))
+            self._observed = self.replay.written
+        # Small updates towards the end average out the noise in the targets.
+        ending = self._spent() if self.budget.steps or self.budget.episodes else min(1.0, self._staleness())
+        rate = self.settings.learning_rate * (1 - (1 - _LAST_RATE) * ending)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._figures["loss"] = loss = self.learner.cycle(self.rng, rate)
+        if not math.isfinite(loss) or not math.isfinite(self.learner.deviation):
+            raise InputError(
+                f"The network diverged at step {self.steps:,}: its values are no longer finite. "
+                "Lower learning_rate or gamma, and check the size of the rewards."
+            )
+
+    def _interval(self) -> int:
+        usual = max(round(_CYCLES_PER_REVIEW * self._cycle_steps), self.steps // 10)
+        return max(1, min(usual, self.budget.steps // 20) if self.budget.steps else usual)
+
+    def next_review(self) -> int:
+        return self._review_at
+
+    def review(self, *, last: bool = False) -> dict[str, float | None]:
+        with threads(self.settings.threads):
+            self._check(
+                ending=self._spent() == 1 or (last and not self.budget.open and bool(self.budget.seconds)), cheap=last
+            )
+        self._review_at = self.steps + self._interval()
+        selection, returns = self.selection, self.actors.returns
+        if selection.confirmed:
+            reached = "optimum" if selection.goal == self.judge.optimum else "reward threshold"
+            self.finished = f"the policy reaches the {reached}"
+        elif self._staleness() >= 1:
+            self.finished = "the score has stopped improving"
+        figures = {"return": float(np.mean(returns)) if returns else None, **self._figures, "epsilon": self._epsilon()}
+        self.actors.returns, self._figures["score"] = [], None
+        return figures
+
+    def _check(self, *, ending: bool = False, cheap: bool = False) -> None:
+        """Score the current policy, if that can be afforded, and keep it if it is the best."""
+        if not self.learner.cycles:
+            return
+        self._check_due, actors, budget = False, self.actors, self.budget
+        policy = self._policy(self._current())
+        score = None
+        if (grade := self.judge.exact(policy)) and grade.score is not None:
+            score = Score(grade.score, 0.0, _EXACT)
+        elif ending or not cheap:
+            share = _CHECKING_BY_END if ending else _CHECKING * (self._spent() or 1)
+            steps = share * self.steps - self.judge.steps
+            confirming = budget.open and self.selection.goal is not None
+            episode = actors.ended_steps / actors.episodes if actors.episodes else self.steps
+            if not confirming and steps < (2 if ending else 4) * episode:
+                return
+            if self._shared and not (ending or actors.simulators[0].over):
+                self._check_due = True
+                return
+            score = self.selection.race(policy, steps, (budget.seconds or math.inf) / 50, to_confirm=budget.open)
+            if self._shared:
+                actors.abandon()
+        if score is not None:
+            self.selection.offer(policy.state(), score, self.steps, settled=ending)
+            self._figures["score"] = score.mean if math.isfinite(score.mean) else None
+
+    def _current(self) -> State:
+        return {
+            "pixels": self.task.pixels,
+            "masked": self.actors.masked,
+            "inputs": self.inputs.state(),
+            "weights": {name: array.copy() for name, array in weights_of(self.learner.average).items()},
+            "scale": [self.learner.mean, self.learner.deviation],
+        }
+
+    def _policy(self, state: State) -> NetworkPolicy:
+        return NetworkPolicy(self.settings, state, self.task.observation_space, self.task.actions)
+
+    def policy(self) -> NetworkPolicy:
+        return self._policy((self.selection.best or self._current()) | {"masked": self.actors.masked})
+
+    def final_effort(self) -> Effort:
+        return Effort(episodes=32, steps=10_000)
+
+    def findings(self) -> dict[str, int]:
+        return {"updates": self.learner.adam.steps}
+
+    def state(self) -> State:
+        members = ("inputs", "replay", "learner", "actors", "selection")
+        return {name: getattr(self, name).state() for name in members} | {
+            "rng": self.rng.bit_generator.state,
+            "schedule": [self._observed, self._review_at, self._check_due, self.finished],
+            "figures": dict(self._figures),
+        }
+
+    def restore(self, state: State) -> bool:
+        for name in ("inputs", "replay", "learner", "selection"):
+            getattr(self, name).restore(state[name])
+        self.rng.bit_generator.state, self._figures = state["rng"], dict(state["figures"])
+        self._observed, self._review_at, self._check_due, self.finished = state["schedule"]
+        exact = self.actors.restore(state["actors"])
+        self.steps, self.episodes = self.actors.steps, self.actors.episodes
+        return exact

@@ -1,0 +1,154 @@
+"""Fitting the network to its targets."""
+
+import copy
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import mse_loss
+
+from bellmark.core.arrays import Array, Floats, Ints, State
+from bellmark.deep.hardware import seeded
+from bellmark.deep.inputs import Inputs
+from bellmark.deep.networks import Network, set_weights, weights_of
+from bellmark.deep.replay import Replay
+from bellmark.deep.targets import targets
+
+if TYPE_CHECKING:
+    from bellmark.deep.settings import Resolved
+
+_AVERAGING = 0.2  # of the weights, in each cycle
+_RESCALING = 0.1  # of the targets' mean and variance, in each cycle
+_NUMBERS_AT_ONCE = 2**19
+
+
+class Adam:
+    """Kingma and Ba (2015), on one flat vector. `torch.optim` takes a second to load, and more for each call."""
+
+    BETAS, EPSILON = (0.9, 0.999), 1e-8
+
+    def __init__(self, weights: Tensor) -> None:
+        self.weights, self.steps = weights, 0
+        self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
+
+    def step(self, gradient: Tensor, rate: float) -> None:
+        self.steps += 1
+        beta1, beta2 = self.BETAS
+        self.mean.lerp_(gradient, 1 - beta1)
+        self.square.lerp_(gradient.square_(), 1 - beta2)
+        unbias = math.sqrt(1 - beta2**self.steps)
+        spread = self.square.sqrt().add_(self.EPSILON * unbias)
+        self.weights.addcdiv_(self.mean, spread, value=-rate * unbias / (1 - beta1**self.steps))
+
+
+def _flatten(network: Network) -> Tensor:
+    """Make the trained parameters views of one vector, and return that."""
+    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    flat = torch.cat([parameter.detach().reshape(-1) for parameter in parameters])
+    for parameter, part in zip(parameters, torch.split(flat, [p.numel() for p in parameters]), strict=True):
+        parameter.data = part.view(parameter.shape)
+    return flat
+
+
+class Learner:
+    """Q = mean + deviation × output, so the network sees targets of the same size whatever the unit of reward.
+
+    All the targets of a cycle are worked out before its updates. That equals a target network which is copied once
+    a cycle, and takes a few large forward passes in place of many small ones.
+    """
+
+    def __init__(
+        self, settings: "Resolved", network: Network, inputs: Inputs, replay: Replay, device: torch.device, bf16: bool
+    ) -> None:
+        self.settings, self.inputs, self.replay, self.device, self.bf16 = settings, inputs, replay, device, bf16
+        self.online = network.to(device)
+        self.average = copy.deepcopy(network)
+        """A moving average of the online network. It acts more steadily, so policies are made of it."""
+        self.adam, self._averaged = Adam(_flatten(self.online)), _flatten(self.average)
+        self._parameters = [parameter for parameter in self.online.parameters() if parameter.requires_grad]
+        self.cycles, self.mean, self.deviation = 0, 0.0, 0.0
+        per_row = max(inputs.width, replay.barred.shape[1], 4 * (settings.width or 64))
+        self._chunk = settings.batch_size * max(1, _NUMBERS_AT_ONCE // (per_row * settings.batch_size))
+
+    def outputs(self, slots: Ints, network: Network | None = None) -> Array:
+        """Q on the network's own scale, with −∞ for actions that a mask bars."""
+        with torch.inference_mode():
+            features = self.inputs.features(self.replay.stacks(slots), self.device)
+            outputs = (network or self.online)(features).cpu().numpy()
+        return np.where(self.replay.barred.take(slots, 0), -np.inf, outputs)
+
+    def greedy(self, slots: Ints) -> tuple[Ints, Floats]:
+        """The best legal action in each slot, and its value. Double Q asks the average network for that value."""
+        best, value = np.empty(len(slots), int), np.empty(len(slots))
+        for first in range(0, len(slots), self._chunk):
+            chunk = slice(first, first + self._chunk)
+            outputs = self.outputs(slots[chunk])
+            best[chunk] = outputs.argmax(1)
+            judged = self.outputs(slots[chunk], self.average) if self.settings.double else outputs
+            value[chunk] = judged[np.arange(len(judged)), best[chunk]]
+        return best, self.mean + self.deviation * value
+
+    def cycle(self, rng: np.random.Generator, rate: float) -> float:
+        """`target_period` updates. Returns the last one's loss, as a share of the targets' variance."""
+        settings, replay = self.settings, self.replay
+        slots = replay.sample(settings.target_period * settings.batch_size, rng)
+        wanted = targets(replay, slots, self.greedy, settings.gamma, settings.n_step)
+        self.cycles += 1
+        self._rescale(wanted)
+        scaled = torch.from_numpy((wanted - self.mean) / self.deviation).float()[:, None].to(self.device)
+        actions = torch.from_numpy(replay.action[slots]).long()[:, None].to(self.device)
+        self.online.train()
+        with seeded(int(rng.integers(2**63)), self.device), torch.enable_grad():
+            for first in range(0, len(slots), self._chunk):
+                chunk = slice(first, first + self._chunk)
+                features = self.inputs.features(replay.stacks(slots[chunk]), self.device)
+                columns = (
+                    torch.split(column, settings.batch_size) for column in (actions[chunk], scaled[chunk], *features)
+                )
+                for action, target, *parts in zip(*columns, strict=True):
+                    loss = self._update(parts, action, target, rate)
+        self.online.eval()
+        self._averaged.lerp_(self.adam.weights, max(_AVERAGING, 1 / self.cycles))
+        for averaged, buffer in zip(self.average.buffers(), self.online.buffers(), strict=True):
+            averaged.copy_(buffer)
+        return loss.item() if self.adam.weights.isfinite().all() else math.nan
+
+    def _update(self, parts: list[Tensor], action: Tensor, target: Tensor, rate: float) -> Tensor:
+        if self.bf16:
+            with torch.autocast(self.device.type, torch.bfloat16):
+                outputs = self.online(parts).float()
+        else:
+            outputs = self.online(parts)
+        loss = mse_loss(outputs.gather(1, action), target)
+        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        self.adam.step(torch.cat([gradient.reshape(-1) for gradient in gradients]), rate)
+        return loss
+
+    def _rescale(self, wanted: Floats) -> None:
+        """Follow the targets' mean and deviation, and keep Q as it is (PopArt: van Hasselt et al., 2016)."""
+        share, shift = max(_RESCALING, 1 / self.cycles), float(wanted.mean()) - self.mean
+        variance = (1 - share) * (self.deviation * self.deviation + share * shift * shift) + share * float(wanted.var())
+        mean = self.mean + share * shift
+        deviation = max(math.sqrt(variance), 1e-4 * abs(mean), 1e-150)
+        if self.cycles > 1:
+            for network in (self.online, self.average):
+                network.rescale(self.deviation / deviation, (self.mean - mean) / deviation)
+        self.mean, self.deviation = mean, deviation
+
+    def state(self) -> State:
+        return {
+            "online": weights_of(self.online),
+            "average": weights_of(self.average),
+            "moments": [moment.cpu().numpy() for moment in (self.adam.mean, self.adam.square)],
+            "counts": [self.adam.steps, self.cycles],
+            "scale": [self.mean, self.deviation],
+        }
+
+    def restore(self, state: State) -> None:
+        set_weights(self.online, state["online"])
+        set_weights(self.average, state["average"])
+        self.adam.mean, self.adam.square = (torch.tensor(moment, device=self.device) for moment in state["moments"])
+        self.adam.steps, self.cycles = state["counts"]
+        self.mean, self.deviation = state["scale"]

@@ -1,0 +1,108 @@
+"""The greedy policy of a network, with all that it takes to read a raw observation."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from gymnasium import Space
+
+from bellmark.core.arrays import Array, Bools, Floats, State
+from bellmark.core.errors import InputError
+from bellmark.deep.hardware import threads
+from bellmark.deep.inputs import Inputs, Picture
+from bellmark.deep.networks import CPU, new_network, set_weights
+from bellmark.envs.actions import Actions
+from bellmark.loop.agent import LearnedPolicy
+
+if TYPE_CHECKING:
+    from bellmark.deep.settings import Resolved
+
+_NUMBERS_AT_ONCE = 2**22
+
+
+def barred_by(masks: Sequence[Any], actions: Actions, where: str = "") -> Bools | None:
+    """The actions that each mask rules out, or None if there is no mask."""
+    if all(mask is None for mask in masks):
+        return None
+    return ~np.array([np.ones(actions.n, bool) if mask is None else actions.legal(mask) for mask in masks])
+
+
+class NetworkPolicy(LearnedPolicy):
+    """It runs on the CPU, wherever it was trained. Where frames are stacked, call `reset` before each episode."""
+
+    def __init__(self, settings: "Resolved", state: State, observation_space: Space[Any], actions: Actions) -> None:
+        self._state, self.actions = state, actions
+        self.pixels, self.masked = state["pixels"], state["masked"]
+        self.inputs = Inputs(observation_space, settings.frames, settings.image_size, pixels=self.pixels)
+        self.inputs.restore(state["inputs"])
+        self.network = new_network(settings, self.inputs, actions.n)
+        set_weights(self.network, state["weights"])
+        self.stationary = settings.frames == 1
+        self.lockstep = 32 if self.stationary else 1
+        picture = self.inputs.parts[0]
+        self.frame_size = picture.size if self.pixels and isinstance(picture, Picture) else None
+        """It shrinks frames to this size, and also takes them shrunk."""
+        self._stacks: list[Array] = []
+
+    def __call__(self, observation: Any, mask: Any = None, *, step: int = 0) -> Any:
+        return self.actions[int(self._positions([observation], [mask])[0])]
+
+    def batch(self, observations: Any, masks: Any = None, *, step: int = 0) -> Array:
+        """Where frames are stacked, each position in the batch is an episode of its own."""
+        if isinstance(observations, Mapping):  # as a vector environment gives them
+            observations = [
+                dict(zip(observations, row, strict=True)) for row in zip(*observations.values(), strict=True)
+            ]
+        masks = [None] * len(observations) if masks is None else masks
+        if len(masks) != len(observations):
+            raise InputError(f"There are {len(observations):,} observations, but {len(masks):,} masks.")
+        return self.actions.array[self._positions(observations, masks) if len(masks) else []]
+
+    def q(self, observation: Any) -> Floats:
+        """The network's estimate of each action's discounted return, in the environment's units of reward."""
+        mean, deviation = self._state["scale"]
+        stacks = self._stacks
+        outputs = self._outputs([observation])[0]
+        self._stacks = stacks  # asking is not a step
+        return mean + deviation * outputs.astype(float)
+
+    def reset(self) -> None:
+        self._stacks = []
+
+    def state(self) -> State:
+        return self._state
+
+    def _positions(self, observations: Sequence[Any], masks: Sequence[Any]) -> Array:
+        if self.masked:
+            masks = [_own_mask(seen) if mask is None else mask for seen, mask in zip(observations, masks, strict=True)]
+        outputs = self._outputs(observations)
+        if not self.pixels and (barred := barred_by(masks, self.actions)) is not None:
+            if barred.all(1).any():
+                raise InputError("The action mask allows no action.")
+            outputs = np.where(barred, -np.inf, outputs)
+        return outputs.argmax(1)
+
+    def _outputs(self, observations: Sequence[Any]) -> Array:
+        stacks, frames = [rows[:, None] for rows in self.inputs.rows(observations)], self.inputs.frames
+        if frames > 1:
+            if self._stacks and len(self._stacks[0]) != len(observations):
+                raise InputError("This policy stacks frames, so call its reset() before a batch of another size.")
+            earlier = self._stacks or [rows.repeat(frames, 1) for rows in stacks]
+            stacks = self._stacks = [np.hstack([old[:, 1:], new]) for old, new in zip(earlier, stacks, strict=True)]
+        chunk = max(1, _NUMBERS_AT_ONCE // self.inputs.width)
+        with threads(1), torch.inference_mode():
+            outputs = [
+                self.network(self.inputs.features([rows[first : first + chunk] for rows in stacks], CPU)).numpy()
+                for first in range(0, len(observations), chunk)
+            ]
+        return np.concatenate(outputs)
+
+
+def _own_mask(observation: Any) -> Any:
+    if isinstance(observation, Mapping) and "action_mask" in observation:
+        return observation["action_mask"]
+    raise InputError(
+        'This policy was trained with action masks, so it needs one: policy(observation, info["action_mask"]).\n'
+        "To learn a policy that needs none, train with masks=False."
+    )

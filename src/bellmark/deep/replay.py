@@ -1,0 +1,80 @@
+"""The replay buffer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bellmark.core.arrays import Array, Bools, Ints, State
+from bellmark.deep.inputs import Inputs
+
+NONE = -1
+
+
+class Replay:
+    """A ring of slots, each with one observation and, once it is taken, the step from there.
+
+    The slots of an episode are linked both ways, so no observation is stored twice, however many copies of the
+    environment write here, and neither a return nor a stack of frames can leave its episode.
+    """
+
+    def __init__(self, inputs: Inputs, n_actions: int, capacity: int) -> None:
+        self.frames, self.capacity, self.written = inputs.frames, capacity, 0
+        self.observations = [np.zeros((capacity, *part.shape), part.dtype) for part in inputs.parts]
+        self.barred = np.zeros((capacity, n_actions), bool)
+        self.previous = np.zeros(capacity, np.int32)  # itself, at the start of an episode
+        self.next = np.zeros(capacity, np.int32)  # NONE until a step is taken, and at the end of an episode
+        self.action = np.zeros(capacity, np.int32)
+        self.reward = np.zeros(capacity)
+        self.terminated = np.zeros(capacity, bool)
+
+    @staticmethod
+    def slot_bytes(inputs: Inputs, n_actions: int) -> int:
+        return sum(int(np.prod(part.shape)) * part.dtype.itemsize for part in inputs.parts) + n_actions + 21
+
+    def __len__(self) -> int:
+        return min(self.written, self.capacity)
+
+    def add(self, rows: Sequence[Array], barred: Bools | None) -> Ints:
+        """Store observations, each as the start of an episode until it is linked, and return their slots."""
+        slots = np.arange(self.written, self.written + len(rows[0])) % self.capacity
+        self.written += len(slots)
+        for column, new in zip(self.observations, rows, strict=True):
+            column[slots] = new
+        self.barred[slots] = False if barred is None else barred
+        self.previous[slots], self.next[slots] = slots, NONE
+        return slots
+
+    def link(self, slots: Ints, actions: Ints, rewards: Array, terminated: Bools, after: Ints) -> None:
+        self.action[slots], self.reward[slots], self.terminated[slots] = actions, rewards, terminated
+        self.next[slots], self.previous[after] = after, slots
+
+    def stacks(self, slots: Ints) -> list[Array]:
+        """The latest frames up to each slot, oldest first. An episode's first frame stands in for earlier ones."""
+        chain = [slots]
+        for _ in range(self.frames - 1):
+            before = self.previous[chain[0]]
+            chain.insert(0, np.where(self.next[before] == chain[0], before, chain[0]))  # unless overwritten since
+        index = slots[:, None] if self.frames == 1 else np.stack(chain, 1)
+        return [column.take(index, 0) for column in self.observations]
+
+    def latest(self, count: int) -> list[Array]:
+        slots = np.arange(self.written - min(count, len(self)), self.written) % self.capacity
+        return [column[slots] for column in self.observations]
+
+    def sample(self, count: int, rng: np.random.Generator) -> Ints:
+        """Slots with a step, uniformly."""
+        slots = rng.integers(len(self), size=count)
+        while len(empty := np.flatnonzero(self.next[slots] == NONE)):
+            slots[empty] = rng.integers(len(self), size=len(empty))
+        return slots
+
+    def _columns(self) -> list[Array]:
+        return [*self.observations, self.barred, self.previous, self.next, self.action, self.reward, self.terminated]
+
+    def state(self) -> State:
+        return {"written": self.written, "columns": [column[: len(self)] for column in self._columns()]}
+
+    def restore(self, state: State) -> None:
+        self.written = state["written"]
+        for column, saved in zip(self._columns(), state["columns"], strict=True):
+            column[: len(self)] = saved

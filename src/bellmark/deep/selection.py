@@ -1,0 +1,100 @@
+"""Choosing the best policy of a run, and deciding when to stop."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bellmark.core.arrays import State
+from bellmark.core.policy import Policy
+from bellmark.grading.episodes import Effort
+from bellmark.grading.judge import Judge
+
+_HEATS = (2, 6, 16, 32, 64, 128)  # how many episodes a policy has played when its chances are weighed again
+_ENOUGH = 32
+
+
+class Score(NamedTuple):
+    mean: float
+    deviation: float
+    episodes: int
+
+    @classmethod
+    def of(cls, returns: list[float]) -> "Score":
+        return cls(float(np.mean(returns)), float(np.std(returns, ddof=len(returns) > 1)), len(returns))
+
+    @property
+    def error(self) -> float:
+        return self.deviation / math.sqrt(self.episodes)
+
+    def confirms(self, goal: float) -> bool:
+        """Whether the mean of 100 further episodes, the usual test, would very probably reach `goal`."""
+        margin = 2 * self.deviation * math.sqrt(1 / self.episodes + 1 / 100)
+        return self.episodes >= _ENOUGH and self.mean - margin >= goal - 1e-9 * abs(goal)
+
+    def may_confirm(self, goal: float) -> bool:
+        """Whether further episodes have a fair chance to confirm it."""
+        margin = 2 * self.deviation * math.sqrt(1 / _HEATS[-1] + 1 / 100)
+        return self.episodes < _HEATS[-1] and self.mean + self.error - margin >= goal - 1e-9 * abs(goal)
+
+    def beats(self, other: "Score", benefit: float = 0.0) -> bool:
+        """By lower bounds, so that a few lucky episodes do not win. `benefit` of the doubt is in standard errors."""
+        deviation = max(self.deviation, other.deviation)
+        mine, theirs = deviation / math.sqrt(self.episodes), deviation / math.sqrt(other.episodes)
+        if benefit:
+            return self.mean + benefit * math.hypot(mine, theirs) >= other.mean
+        return self.mean - mine >= other.mean - theirs
+
+
+class Selection:
+    """Policies are checked on fresh episodes, and one that has no chance is dropped after a few."""
+
+    def __init__(self, judge: Judge) -> None:
+        self.judge = judge
+        known = [goal for goal in (judge.task.threshold, judge.optimum) if goal is not None]
+        self.goal = min(known, default=None)
+        """Some thresholds, such as Taxi's, lie above the optimum."""
+        self.best: State | None = None
+        self.score: Score | None = None
+        self.confirmed = False
+        self.improved_at = 0
+        """The step at which the score last rose by more than noise."""
+        self._first = self._record = 0.0
+
+    def race(self, policy: Policy, steps: float, seconds: float, *, to_confirm: bool) -> Score | None:
+        """Play while it may be the best and `steps` last, or, with `to_confirm`, while it may reach the goal."""
+        judge, goal = self.judge, self.goal if to_confirm else None
+        returns: list[float] = []
+        limit, score = judge.steps + steps, None
+        for total in _HEATS:
+            if goal is not None and (score is None or (score.may_confirm(goal) and not score.confirms(goal))):
+                allowed = math.inf
+            elif score is None or (total <= _ENOUGH and (self.score is None or score.beats(self.score, benefit=0.5))):
+                allowed = limit - judge.steps
+            else:
+                break
+            returns += judge.play(policy, Effort(total - len(returns), 0, allowed, seconds)).returns
+            score = Score.of(returns) if returns else None
+            if len(returns) < total:
+                break
+        return score
+
+    def offer(self, policy: State, score: Score, step: int, *, settled: bool = False) -> None:
+        """Keep the policy if it is the best. One that has `settled` gets the benefit of the doubt."""
+        if self.score is None or not math.isfinite(self._first):
+            self._first = self._record = score.mean
+        confirms = self.goal is not None and score.confirms(self.goal)
+        if self.score is None or score.beats(self.score, float(settled)) or (confirms and not self.confirmed):
+            self.best, self.score = policy, score
+            self.confirmed |= confirms
+            if score.mean - score.error - self._record > 0.01 * (score.mean - self._first):
+                self._record, self.improved_at = score.mean, step
+
+    def state(self) -> State:
+        figures = np.array([self._first, self._record, *(self.score or ())])  # an array can hold −∞, and JSON cannot
+        return {"best": self.best, "figures": figures, "confirmed": self.confirmed, "improved_at": self.improved_at}
+
+    def restore(self, state: State) -> None:
+        self.best, self.confirmed, self.improved_at = state["best"], state["confirmed"], state["improved_at"]
+        self._first, self._record, *score = state["figures"].tolist()
+        self.score = Score(score[0], score[1], int(score[2])) if score else None

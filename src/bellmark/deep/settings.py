@@ -1,0 +1,210 @@
+"""The DQN's settings, and the defaults that follow from the spaces and the budget."""
+
+import re
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
+
+from gymnasium import Space
+
+from bellmark.core.arrays import State
+from bellmark.core.errors import InputError, number, quoted, whole_number
+from bellmark.envs.actions import Actions
+from bellmark.envs.observations import is_discrete
+from bellmark.envs.task import Task
+from bellmark.loop.agent import Agent, AgentSettings, LearnedPolicy, Setup
+from bellmark.loop.budget import Budget
+
+_COUNTS = {
+    "n_step": 1, "width": 2, "frames": 1, "image_size": 5, "batch_size": 1, "target_period": 1, "buffer_size": 1,
+    "warmup": 1, "explore_steps": 1, "hold": 1, "copies": 1, "patience": 1, "threads": 1,
+}  # fmt: skip
+_IMAGE_SIZE = 40
+_BUFFER_SLOTS, _BUFFER_BYTES = 200_000, 2**30
+_UPDATES_IN_A_BUDGET = 30_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQN(AgentSettings):
+    """A deep Q-network. With `double=False, dueling=False, n_step=1` it learns by the textbook's rule."""
+
+    name: ClassVar[str] = "dqn"
+    own_objects: ClassVar[tuple[str, ...]] = ("network",)
+
+    network: Any = None
+    """An `nn.Module` from a batch of standardised observations to a value for each action. A copy is trained."""
+    double: bool = False
+    """Whether one network chooses the next action and another values it."""
+    dueling: bool | None = None
+    n_step: int | None = None
+    """The most rewards in a target."""
+    width: int | None = None
+    """Of the two dense layers."""
+    frames: int | None = None
+    """How many of the latest observations the network sees."""
+    image_size: int | None = None
+    """Images are shrunk to at most this many rows and columns."""
+    learning_rate: float | None = None
+    batch_size: int | None = None
+    updates_per_step: float | None = None
+    target_period: int | None = None
+    """How many updates are made before targets come from newer weights."""
+    buffer_size: int | None = None
+    warmup: int | None = None
+    """Random steps before the first update."""
+    epsilon: float | None = None
+    """Where the chance of exploring ends up, after `explore_steps`."""
+    explore_steps: int | None = None
+    hold: int | None = None
+    """The most steps for which a random action is repeated."""
+    copies: int | None = None
+    """Of the environment, stepped side by side."""
+    patience: int | None = None
+    """With no budget, the fewest steps without progress that end a run."""
+    device: str = "auto"
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, least in _COUNTS.items():
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
+        for name, high in (("gamma", 1), ("learning_rate", 1), ("updates_per_step", 1000), ("epsilon", 1)):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, number(name, getattr(self, name), 0, high, above=name != "epsilon"))
+        for name, value in (("double", self.double), ("dueling", self.dueling is not None and self.dueling)):
+            if not isinstance(value, bool):
+                raise InputError(f"{name} must be True or False, not {quoted(value)}.")
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", str(self.device)):
+            raise InputError(f'device must be "auto", "cpu", "mps", "cuda" or "cuda:N", not {quoted(self.device)}.')
+        object.__setattr__(self, "device", str(self.device))
+        if self.network is not None and (self.dueling or self.width):
+            raise InputError("dueling and width shape the built-in network, so they cannot be set with your own.")
+
+    def resolved(self, task: Task, budget: Budget) -> Self:
+        _need_torch()
+        from torch import get_num_threads, nn
+
+        from bellmark.deep.hardware import memory_bytes
+        from bellmark.deep.inputs import Inputs, Picture
+        from bellmark.deep.replay import Replay
+
+        if not isinstance(self.network, nn.Module | None):
+            raise InputError(f"network must be a torch.nn.Module, not {type(self.network).__name__}.")
+        # A drawing of a state with velocities does not show them, but a few drawings do.
+        frames = self.frames or (3 if task.pixels and not is_discrete(task.raw.observation_space) else 1)
+        image_size = self.image_size or (_IMAGE_SIZE if task.pixels or self.network is None else None)
+        inputs = Inputs(task.observation_space, frames, image_size, pixels=task.pixels)
+        images = any(isinstance(part, Picture) for part in inputs.parts)
+        if self.image_size and not images:
+            raise InputError(f"image_size has no effect, because {task.observation_space} holds no image.")
+        if task.single and (self.copies or 1) > 1:
+            raise InputError("An instance is never copied. For copies, pass an id or a function that makes one.")
+
+        slot = Replay.slot_bytes(inputs, task.actions.n)
+        own = self.network is not None
+        defaults: dict[str, Any] = _defaults(task, budget, images) | {
+            "frames": frames,
+            "image_size": image_size if images else None,
+            "dueling": not own,
+            "width": None if own else 128 if images else 64,
+            "buffer_size": min(_BUFFER_SLOTS, _BUFFER_BYTES // slot),
+            "threads": get_num_threads() if inputs.width > 20_000 else 1,
+        }
+        chosen = replace(self, **{name: value for name, value in defaults.items() if getattr(self, name) is None})
+        _check_sizes(cast("Resolved", chosen), budget, slot, memory_bytes())
+        return chosen
+
+    def start(self, setup: Setup) -> Agent:
+        from bellmark.deep.agent import DeepAgent
+
+        return DeepAgent(cast("Resolved", self), setup)
+
+    def load_policy(self, state: State, observation_space: Space[Any], action_space: Space[Any]) -> LearnedPolicy:
+        _need_torch()
+        from bellmark.deep.policy import NetworkPolicy
+
+        if self.network is None and self.width is None:
+            raise InputError("This run trained a network of your own. Pass one of the same kind as network=.")
+        return NetworkPolicy(cast("Resolved", self), state, observation_space, Actions(action_space))
+
+
+if TYPE_CHECKING:
+
+    class Resolved(DQN):
+        """The settings once `resolved` has filled them in."""
+
+        gamma: float
+        n_step: int
+        frames: int
+        learning_rate: float
+        batch_size: int
+        updates_per_step: float
+        target_period: int
+        buffer_size: int
+        warmup: int
+        epsilon: float
+        explore_steps: int
+        hold: int
+        copies: int
+        patience: int
+        threads: int
+
+
+def _need_torch() -> None:
+    if find_spec("torch") is None:
+        raise InputError('The DQN needs PyTorch. Install it by running this in the clone: pip install ".[deep]"')
+
+
+def _defaults(task: Task, budget: Budget, images: bool) -> dict[str, Any]:
+    if images:
+        usual: dict[str, Any] = {
+            "n_step": 1,
+            "learning_rate": 1e-3,
+            "batch_size": 64,
+            "epsilon": 0.3,
+            "explore_steps": 150_000,
+            "hold": 1,
+        }
+        copies, warmup, ratio, patience = 32, 20_000, 1 / 32, 200_000
+    else:
+        usual = {
+            "n_step": 5,
+            "learning_rate": 2e-3,
+            "batch_size": 128,
+            "epsilon": 0.05,
+            "explore_steps": 10_000,
+            "hold": 50,
+        }
+        copies, warmup, ratio, patience = 16, 1600, 1 / 16, 100_000
+    period, longest = 50, task.time_limit or 500
+    if budget.steps or budget.episodes:
+        steps = min(budget.steps or float("inf"), (budget.episodes or float("inf")) * min(longest, 100))
+        ratio = min(max(ratio, _UPDATES_IN_A_BUDGET / steps), 1.0)
+        period = int(min(period, max(5, steps * ratio // 20)))
+        copies = int(min(copies, max(1, min(steps // (10 * longest), (budget.episodes or steps) // 20))))
+        warmup = int(min(warmup, max(1, min(steps // 10, budget.episodes or steps))))
+    return usual | {
+        "gamma": 0.9
+        if task.pixels and is_discrete(task.raw.observation_space)
+        else max(0.9, min(0.99, 1 - 0.5 / longest)),
+        "copies": 1 if task.single else copies,
+        "warmup": warmup,
+        "updates_per_step": ratio,
+        "target_period": period,
+        "patience": patience,
+    }
+
+
+def _check_sizes(settings: "Resolved", budget: Budget, slot_bytes: int, memory: int | None) -> None:
+    least = 4 * settings.copies * (settings.frames + 1)
+    if settings.buffer_size < least:
+        raise InputError(f"buffer_size must be at least {least} for {settings.copies} copies of the environment.")
+    if memory and settings.buffer_size * slot_bytes > 0.8 * memory:
+        raise InputError(
+            f"A buffer_size of {settings.buffer_size:,} needs {settings.buffer_size * slot_bytes / 1e9:,.1f} GB, "
+            f"and this machine has {memory / 1e9:.1f}. Lower it to {int(0.5 * memory / slot_bytes):,}, or lower image_size."
+        )
+    if budget.steps and max(settings.warmup, settings.copies) >= max(budget.steps, 2):
+        raise InputError(
+            f"warmup and copies must be below the budget of {budget.steps:,} steps, or nothing is learned."
+        )

@@ -1,0 +1,39 @@
+"""The exact value of a policy that sees Taxi only as frames."""
+
+import numpy as np
+
+from bellmark.core.arrays import Floats
+from bellmark.core.mdp import MDP
+from bellmark.core.outcomes import Outcomes
+from bellmark.core.policy import Policy
+from bellmark.envs.table import Table
+from bellmark.envs.taxi import FACINGS, TaxiPictures, facing_after
+from bellmark.planning.exact import policy_values
+
+_FRAMES_AT_ONCE = 250
+
+
+def picture_values(policy: Policy, table: Table, pictures: TaxiPictures, size: int) -> Floats:
+    """V^π of each state as an episode would start in it.
+
+    The policy may act on the way that the taxi faces, so the chain that it follows is over (state, facing).
+    """
+    rows, n_states = table.mdp.rows, len(table.mdp.states)
+    frames = [pictures.of(state, facing, size) for state in range(n_states) for facing in range(FACINGS)]
+    chosen = np.concatenate(
+        [policy.batch(frames[first : first + _FRAMES_AT_ONCE]) for first in range(0, len(frames), _FRAMES_AT_ONCE)]
+    )
+    sizes = np.diff(rows.first_outcome)
+    state, action = np.repeat(rows.pair_states(), sizes), np.repeat(rows.action, sizes)
+    outcome, facing = np.nonzero(chosen.reshape(n_states, FACINGS)[state] == action[:, None])
+    after = rows.next_state[outcome].astype(np.int64)
+    outcomes = Outcomes(
+        state[outcome].astype(np.int64) * FACINGS + facing,
+        np.zeros_like(facing),
+        after * FACINGS + facing_after(facing, action[outcome].astype(np.int64)),
+        rows.probability[outcome],
+        np.repeat(rows.reward, sizes)[outcome],
+        after >= n_states,
+    )
+    chain = MDP.from_outcomes(outcomes, range(len(frames)), range(1), gamma=1).rows
+    return policy_values(chain, np.ones(len(chain.action)), 1.0, table.time_limit)[: len(frames) : FACINGS]
