@@ -19,6 +19,13 @@ from bellmark.tabular.policy import TablePolicy
 from bellmark.tabular.q_learning import QLearner
 
 
+def _default_gamma(task: Task) -> float:
+    """A table cannot watch the clock, so γ stands in for it: it looks a little less far ahead than the time limit."""
+    if task.time_limit is None:
+        return 0.999 if task.table else 0.995  # without a table, the environment may keep a limit of its own
+    return 1 - float(f"{1 / max(task.time_limit - 30, 50):.2g}")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Tabular(AgentSettings):
     record: bool = False
@@ -28,9 +35,7 @@ class Tabular(AgentSettings):
         if task.pixels:
             raise InputError(f'The agent "{self.name}" cannot learn from pixels. Use "dqn".')
         key_function(task.observation_space)
-        if self.gamma is not None:
-            return replace(self, gamma=discount(self.gamma))
-        return replace(self, gamma=round(1 - 1 / max(task.time_limit or 200, 100), 6))
+        return replace(self, gamma=_default_gamma(task) if self.gamma is None else discount(self.gamma))
 
     @abstractmethod
     def learner(self, n_actions: int, stream: Stream) -> Learner: ...
