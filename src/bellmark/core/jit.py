@@ -40,6 +40,13 @@ hot = compiled(_nrt=False, forceinline=True)
 """For the inside of a hot loop. It cannot allocate, and so pays nothing for counting references to arrays."""
 
 
+def direct(function: Function, *example: Any) -> Function:
+    """A kernel's code for arguments of exactly the example's types. It skips the type check of each call."""
+    if numba.config.DISABLE_JIT:
+        return function
+    return function.compile(tuple(map(numba.typeof, example)))  # type: ignore[attr-defined]
+
+
 @cache
 def _fingerprint(module: str) -> str:
     """A hash of the module and all that it imports from Bellmark.

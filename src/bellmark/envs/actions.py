@@ -35,14 +35,14 @@ class Actions:
         self.n = math.prod(self._sizes)
         if self.n > MAX_ACTIONS:
             raise InputError(f"{space} has {self.n:,} actions, and the limit is {MAX_ACTIONS:,}.")
-        self._single = isinstance(space, spaces.Discrete)
+        self.single = isinstance(space, spaces.Discrete)
         ranges = [range(start, start + size) for start, size in axes]
-        self.labels: list[Any] = list(ranges[0] if self._single else itertools.product(*ranges))
+        self.labels: list[Any] = list(ranges[0] if self.single else itertools.product(*ranges))
         self.array: Array = np.array(self.labels, dtype=space.dtype).reshape(self.n, *(space.shape or ()))
         """`array[positions]` gives many actions at once."""
 
     def __getitem__(self, position: int) -> Any:
-        return self.labels[position] if self._single else self.array[position].copy()
+        return self.labels[position] if self.single else self.array[position].copy()
 
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
@@ -54,7 +54,7 @@ class Actions:
         label = action
         if type(action) not in (int, str, tuple):
             flat = np.ravel(action).tolist()
-            label = flat[0] if self._single and len(flat) == 1 else tuple(flat)
+            label = flat[0] if self.single and len(flat) == 1 else tuple(flat)
         try:
             return self._positions[label]
         except (KeyError, TypeError):
@@ -64,7 +64,7 @@ class Actions:
         """Which positions a mask allows. For MultiDiscrete it may hold each axis's mask, apart or end to end."""
         parts = [np.ravel(part) for part in mask] if isinstance(mask, tuple) else [np.ravel(mask)]
         legal = (parts[0] if len(parts) == 1 else np.concatenate(parts)).astype(bool)
-        if not self._single and len(legal) == sum(self._sizes):
+        if not self.single and len(legal) == sum(self._sizes):
             return reduce(np.logical_and.outer, np.split(legal, np.cumsum(self._sizes)[:-1])).ravel()
         if len(legal) != self.n:
             raise InputError(f"The action mask has {len(legal)} entries, but there are {self.n} actions.")

@@ -30,6 +30,7 @@ class Simulator:
         self.env, self.actions = env, actions
         self._read_mask = mask_reader(env) if masks else lambda observation, info: None
         self.cap = cap or time_limit(env) or EPISODE_CAP
+        self._action = actions.labels.__getitem__ if actions.single else actions.__getitem__  # one call fewer a step
         self._seeds = np.random.default_rng(seed)
         self._seed = 0
         self._since_seed: list[int] = []
@@ -61,7 +62,7 @@ class Simulator:
 
     def step(self, position: int) -> tuple[Any, float, bool, bool]:
         """Returns (observation, reward, terminated, truncated)."""
-        answer = self.env.step(self.actions[position])
+        answer = self.env.step(self._action(position))
         self._since_seed.append(position)
         self.steps += 1
         self.episode_steps += 1

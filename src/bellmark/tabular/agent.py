@@ -74,7 +74,7 @@ class TabularAgent(Agent):
         return TablePolicy(self.task.observation_space, self.task.actions, keys, q, learner.legal[: len(keys)])
 
     def final_effort(self) -> Effort:
-        return Effort(steps=min(self.steps // 20, 200_000))
+        return Effort(steps=min(self.steps // 40, 200_000))
 
     def findings(self) -> dict[str, Any]:
         """Row k of `q` and `visits` is for `states[k]`. For a Discrete space those are all its states, in order."""

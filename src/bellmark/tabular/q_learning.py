@@ -14,6 +14,9 @@ from bellmark.tabular.rules import q_update
 from bellmark.tabular.sampling import Tally, World, drive
 
 _MOST_LOOKAHEAD = 40
+# Optimism on no scale. Until some reward is found it steers away from dead ends and towards the unknown,
+# and the first reward drowns it.
+_HAIR = 1e-100
 
 
 class QTable(NamedTuple):
@@ -64,11 +67,14 @@ class QLearner(Learner):
     def __init__(self, n_actions: int, stream: Stream, gamma: float, alpha: float | None, epsilon: float) -> None:
         q, visits = np.zeros((0, n_actions)), np.zeros((0, n_actions), np.int64)
         self.arrays = QTable(q, visits, np.zeros(2, np.int64), stream, gamma, alpha or 0.0, epsilon)
+        self._initial = _HAIR if alpha is None else 0.0
         self._shelf = q.copy()  # keeps the values of masked actions, since a state's mask may change
 
     def grow(self, n_states: int) -> None:
         table = self.arrays
-        self.arrays = table._replace(q=extended(table.q, n_states), visits=extended(table.visits, n_states))
+        self.arrays = table._replace(
+            q=extended(table.q, n_states, self._initial), visits=extended(table.visits, n_states)
+        )
         self._shelf = extended(self._shelf, n_states)
 
     def set_legal(self, states: int | slice, legal: Bools) -> None:

@@ -24,6 +24,7 @@ class World(NamedTuple):
     after: Ints
     ends: Bools
     reward: Floats
+    certain: bool  # every pair has one outcome, so no span needs looking up
     time_limit: int
     stream: Stream
 
@@ -51,6 +52,7 @@ def _draw(world: World, span: Ints) -> int:
         return first
     u = uniform(world.stream)
     outcome = world.guide[first + np.uint32(u * size)]
+    outcome += np.uint32(world.cumulative[outcome] <= u)  # the likely step, without a branch to mispredict
     while world.cumulative[outcome] <= u:
         outcome += np.uint32(1)
     return outcome
@@ -85,7 +87,9 @@ def drive(
         if length == 0:
             state, total = np.uint64(world.after[_draw(world, world.start_span)]), 0.0
             action = np.uint64(begin(arrays, state))
-        outcome = np.uint64(_draw(world, world.span[state, action]))
+        outcome = state * np.uint64(world.span.shape[1]) + action
+        if not world.certain:
+            outcome = np.uint64(_draw(world, world.span[state, action]))
         after, reward, terminated = np.uint64(world.after[outcome]), world.reward[outcome], world.ends[outcome]
         length += 1
         total += reward
@@ -138,7 +142,10 @@ def _world(table: Table, stream: Stream) -> World:
     ends = np.r_[np.diff(rows.first_pair)[rows.next_state] == 0, True, np.zeros(len(starts), bool)]
     after = np.where(ends, 0, np.r_[rows.next_state, 0, starts]).astype(np.uint32)
     reward = np.r_[np.repeat(rows.reward, sizes) if mdp.outcome_reward is None else mdp.outcome_reward, 0]
-    return World(span, spans[-1], cumulative, guide, after, ends, reward, table.time_limit or EPISODE_CAP, stream)
+    certain = n == len(sizes) == table.legal.size
+    return World(
+        span, spans[-1], cumulative, guide, after, ends, reward, certain, table.time_limit or EPISODE_CAP, stream
+    )
 
 
 @kernel

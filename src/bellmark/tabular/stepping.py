@@ -8,6 +8,7 @@ import numpy as np
 from bellmark.core.arrays import State
 from bellmark.core.errors import InputError
 from bellmark.core.experience import Experience
+from bellmark.core.jit import direct
 from bellmark.envs.observations import key_function, keys_array, keys_from
 from bellmark.envs.simulator import Simulator
 from bellmark.tabular.learner import Learner
@@ -35,6 +36,11 @@ class EnvDriver:
         self._positions: dict[Hashable, int] = {}
         self._masks: dict[int, Any] = {}  # each state's latest, in a form that is quick to compare
         self._room = 0
+        kind = type(learner)
+        self._kernels = (
+            direct(kind.begin, learner.arrays, 0),
+            direct(kind.step, learner.arrays, 0, 0, 0.0, 0, False, False),
+        )
 
     @property
     def keys(self) -> list[Hashable]:
@@ -42,7 +48,7 @@ class EnvDriver:
 
     def advance(self, steps: int, episodes: int, log: Experience) -> None:
         simulator, learner, (counts, sums) = self.simulator, self.learner, self.tally
-        begin, step, recording = type(learner).begin, type(learner).step, len(log.state) > 0
+        begin, step, recording = *self._kernels, len(log.state) > 0
         state, action = int(counts[STATE]), int(counts[ACTION])
         taken = ended = 0
         try:

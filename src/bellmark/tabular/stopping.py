@@ -42,7 +42,7 @@ def near_the_best(table: Table, gamma: float) -> Callable[[float, int], str | No
         effort = steps / (size * _MOST_SAMPLED_STEPS)
         shortfall = _SHORTFALL_AT_THE_END * effort if luck_matters else 1e-12
         if np.isfinite(target) and score >= target - shortfall * abs(target):
-            return "the policy is as good as the table allows"
+            return "the policy is as good as the best for this gamma"
         return _NO_PROGRESS if effort >= 1 else None
 
     return check
