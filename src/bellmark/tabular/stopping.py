@@ -14,7 +14,7 @@ _NO_PROGRESS = "more steps brought too little"
 _SMALL_TABLE = 3000  # pairs; a larger table gets more steps in proportion
 _MOST_SAMPLED_STEPS, _SHORTFALL_AT_THE_END = 300_000_000, 0.03
 _FEWEST_REAL_STEPS, _MOST_REAL_STEPS = 20_000, 3_000_000
-_SETTLED = 0.002
+_SETTLED = 0.003
 
 
 def near_the_best(table: Table, gamma: float) -> Callable[[float, int], str | None]:
