@@ -5,6 +5,7 @@ import sys
 import typer
 
 from bellmark.cli.evaluate import evaluate
+from bellmark.cli.fit import fit
 from bellmark.cli.options import TAKES_SETTINGS
 from bellmark.cli.solve import solve
 from bellmark.cli.train import train
@@ -17,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (solve, train, evaluate):
+for command in (solve, train, fit, evaluate):
     app.command(context_settings=TAKES_SETTINGS if command is train else None)(command)
 
 

@@ -37,7 +37,7 @@ class Grade:
         return self.optimum - self.score
 
     def summary(self) -> dict[str, Any]:
-        names = ("score", "interval", "exact", "optimum", "gap", "episodes", "notes")
+        names = ("score", "interval", "exact", "optimum", "gap", "episodes", "coverage", "notes")
         return {name: getattr(self, name) for name in names}
 
     def __str__(self) -> str:

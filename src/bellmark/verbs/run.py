@@ -4,6 +4,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+from gymnasium import Space
+
+from bellmark.core.errors import InputError
+from bellmark.core.experience import Experience
+from bellmark.envs.actions import Actions
+from bellmark.envs.observations import keys_from
 from bellmark.grading.grade import Grade
 from bellmark.loop.agent import AgentSettings, LearnedPolicy
 from bellmark.loop.budget import Budget
@@ -37,6 +43,8 @@ class Run:
     policy: LearnedPolicy
     grade: Grade
     settings: RunSettings
+    spaces: tuple[Space[Any], Space[Any]]
+    """Of the observations and of the actions."""
     steps: int
     episodes: int
     eval_steps: int
@@ -52,8 +60,9 @@ class Run:
         effort = training.conclude(reason)
         policy = agent.policy()
         grade = judge.grade(policy, effort)
+        spaces = (judge.task.observation_space, judge.task.actions.space)
         counts = (agent.steps, agent.episodes, judge.steps, training.seconds)
-        return cls(policy, grade, settings, *counts, reason, training.history, agent.findings())
+        return cls(policy, grade, settings, spaces, *counts, reason, training.history, agent.findings())
 
     def __getattr__(self, name: str) -> Any:
         findings = vars(self).get("findings", {})
@@ -75,6 +84,16 @@ class Run:
     def to_frame(self) -> "pl.DataFrame":
         """The policy as a table where it is one, otherwise the history."""
         return self.policy.to_frame() if hasattr(self.policy, "to_frame") else self.history
+
+    def log(self) -> "pl.DataFrame":
+        """Every step of a run with `record=True`, as a log that `fit` reads."""
+        if "experience" not in self.findings:
+            raise InputError("The run kept no log. Train a tabular agent with record=True.")
+        from bellmark.formats.recorded import log_frame
+
+        recorded = dict(self.findings["experience"])
+        states = keys_from(recorded.pop("states"))
+        return log_frame(Experience(**recorded), states, Actions(self.spaces[1]).labels)
 
     def summary(self) -> dict[str, Any]:
         """The figures that `bellmark train --json` prints."""
