@@ -17,3 +17,5 @@ from .verbs.run import Run as Run
 from .verbs.solve import Solution as Solution
 from .verbs.solve import solve as solve
 from .verbs.train import train as train
+from .worlds.grid import Grid as Grid
+from .worlds.river import river_swim as river_swim

@@ -1,6 +1,7 @@
 """The list of commands, and how a failure ends."""
 
 import sys
+from pathlib import Path
 
 import typer
 
@@ -23,6 +24,8 @@ for command in (solve, train, fit, evaluate):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # for `module:Id`, as with `python -m`, but never ahead of a library
     try:
         app(arguments, prog_name="bellmark")
     except InputError as error:

@@ -1,46 +1,68 @@
 """`bellmark evaluate`."""
 
-from typing import Annotated
+from itertools import islice
+from typing import Annotated, Any
 
 import typer
 
 import bellmark as bm
-from bellmark.cli.options import EnvArgs, Gamma, Json, Seed, keywords
-from bellmark.cli.output import print_json, side_output_to_stderr
-from bellmark.cli.sources import Columns, Decimal, Normalize, Start, is_file_argument, load_model
+from bellmark.cli import sources
+from bellmark.cli.options import EnvArgs, Gamma, Json, Seed, assignments, keywords
+from bellmark.cli.output import aligned, print_json, side_output_to_stderr
+from bellmark.core.errors import InputError
+
+_SHOWN = 20
 
 
 def evaluate(
     policy: Annotated[str, typer.Argument(metavar="RUN|POLICY", help="A run folder, or a policy file.")],
-    on: Annotated[str, typer.Option(metavar="ENV|MODEL", help="A Gymnasium id, or a model file.")],
+    on: Annotated[str, typer.Option(metavar="ENV|MODEL|LOG", help="A Gymnasium id, a model file or a log.")],
     gamma: Gamma = None,
-    start: Start = None,
-    horizon: Annotated[int | None, typer.Option(help="On a model, count only this many steps.")] = None,
     otherwise: Annotated[str | None, typer.Option(metavar="POLICY", help="Acts where the first has no advice.")] = None,
     episodes: Annotated[int | None, typer.Option(help="How many to play where there is no exact grade.")] = None,
     seed: Seed = None,
-    normalize: Normalize = False,
-    column: Columns = None,
-    decimal: Decimal = None,
     env_arg: EnvArgs = None,
+    start: sources.Start = None,
+    horizon: Annotated[int | None, typer.Option(help="On a model, count only this many steps.")] = None,
+    minimize: Annotated[bool, typer.Option("--minimize", help="The model's rewards are costs.")] = False,
+    normalize: sources.Normalize = False,
+    column: sources.Columns = None,
+    decimal: sources.Decimal = None,
+    bins: sources.Bins = None,
+    shifted: sources.Shifted = False,
+    terminal: sources.Terminal = None,
+    loose_ends: sources.LooseEnds = None,
     as_json: Json = False,
 ) -> None:
     """Score a policy, and say how far from optimal it is.
 
     An environment's score is its undiscounted return within the time limit.
-    With --gamma, --start or --horizon its table is graded as a model instead.
+    With --gamma, --start or --horizon, its table is graded as a model instead.
     """
+    for_log: dict[str, Any] = {"bins": bins, "shifted": shifted, "terminal": terminal, "loose_ends": loose_ends}
+    for_model: dict[str, Any] = {"start": start, "normalize": normalize, "env_arg": env_arg}
+    arguments: dict[str, Any] = {"otherwise": otherwise, "episodes": episodes, "seed": seed, "horizon": horizon}
+    is_file = sources.is_file_argument(on)
     with side_output_to_stderr():
-        if is_file_argument(on) or any(given is not None for given in (gamma, start, horizon, column, decimal)):
-            model = load_model(
-                on, gamma=gamma, start=start, normalize=normalize, column=column, env_arg=env_arg, decimal=decimal
-            )
-            grade = bm.evaluate(policy, model, horizon=horizon, otherwise=otherwise, episodes=episodes, seed=seed)
+        from bellmark.formats.logs import is_log
+
+        log = is_file and is_log(on, assignments("--column", column))
+        for name in (name for name, value in (for_model if log else for_log).items() if value):
+            raise InputError(f"--{name.replace('_', '-')} does not apply, since {on} is {'a' if log else 'not a'} log.")
+        if log:
+            target: Any = sources.load_log([on], column=column, decimal=decimal, **for_log)
+        elif is_file or any(given is not None for given in (gamma, start, horizon, column, decimal)):
+            target = sources.load_model(on, gamma=gamma, column=column, decimal=decimal, **for_model)
         else:
-            env_args = keywords("--env-arg", env_arg)
-            grade = bm.evaluate(policy, on, otherwise=otherwise, episodes=episodes, seed=seed, env_args=env_args)
+            target, arguments["env_args"] = on, keywords("--env-arg", env_arg)
+        grade = bm.evaluate(policy, target, gamma=gamma, minimize=minimize, **arguments)
     values = {} if grade.values is None else dict(zip(grade.states or (), grade.values.tolist(), strict=True))
     if as_json:
         print_json(grade.summary() | ({"values": values} if values else {}))
-    else:
-        typer.echo(grade)
+        return
+    typer.echo(grade)
+    if values and (grade.score is None or len(values) <= _SHOWN):
+        shown = [(state, f"{value:.7g}") for state, value in islice(values.items(), _SHOWN)]
+        typer.echo("\n" + aligned([("state", "value"), *shown], "<>"))
+        if len(values) > _SHOWN:
+            typer.echo(f"and {len(values) - _SHOWN:,} more, which --json lists")

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 
 import numba
 import platformdirs
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,6 +34,22 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
 
     return decorate
 
+
+class _FirstCompilation(event.Listener):  # type: ignore[misc]
+    """Tells someone at a terminal why the first run is slow."""
+
+    told = False
+
+    def on_start(self, happening: Any) -> None:
+        if not self.told and happening.data["dispatcher"].__module__.startswith("bellmark.") and sys.stderr.isatty():
+            self.told = True
+            print("Compiling for this machine. Later runs skip this.", file=sys.stderr)
+
+    def on_end(self, happening: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompilation())
 
 kernel = compiled()
 """For any compiled function."""

@@ -5,13 +5,14 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import polars as pl
 
+from bellmark.core.arrays import Ints
 from bellmark.core.experience import Experience
 from bellmark.formats.sheets import spelled
 
 
 def log_frame(experience: Experience, states: Sequence[Hashable], actions: Sequence[Hashable]) -> pl.DataFrame:
     ends = experience.terminated | experience.truncated
-    episode = np.cumsum(ends) - ends
+    episode: Ints = np.cumsum(ends) - ends
     state_names, action_names = (pl.Series([*map(spelled, labels)], dtype=pl.String) for labels in (states, actions))
     truncated = experience.truncated.copy()
     truncated[-1:] |= ~ends[-1:]  # the run stopped in the middle of an episode

@@ -24,6 +24,8 @@ class Grade:
     episodes: int = 0
     coverage: float | None = None
     """On a log, the share of the policy's steps that the log has seen."""
+    minimize: bool = False
+    """Whether the score is a cost."""
     notes: tuple[str, ...] = ()
     """What to know before trusting the score."""
 
@@ -32,9 +34,9 @@ class Grade:
         """How far the score is from the optimum."""
         if self.score is None or self.optimum is None:
             return None
-        if self.exact:
-            return 0.0 if math.isclose(self.score, self.optimum, rel_tol=1e-11) else abs(self.optimum - self.score)
-        return self.optimum - self.score
+        if self.exact and math.isclose(self.score, self.optimum, rel_tol=1e-11):
+            return 0.0
+        return self.score - self.optimum if self.minimize else self.optimum - self.score
 
     def summary(self) -> dict[str, Any]:
         names = ("score", "interval", "exact", "optimum", "gap", "episodes", "coverage", "notes")

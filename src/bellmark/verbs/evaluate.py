@@ -1,9 +1,8 @@
-"""`evaluate`: score any policy on an environment or a model."""
+"""`evaluate`: score any policy on an environment, a model or a log."""
 
-import math
 import os
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,17 +10,13 @@ from gymnasium import spaces
 
 from bellmark.core.errors import InputError, whole_number
 from bellmark.core.mdp import MDP
-from bellmark.core.policy import FixedPolicy, Policy
-from bellmark.envs.actions import Actions
-from bellmark.envs.model_env import ModelEnv, available
-from bellmark.envs.simulator import EPISODE_CAP, Simulator
+from bellmark.core.policy import Policy
 from bellmark.envs.task import Task
-from bellmark.grading.episodes import Effort, play
-from bellmark.grading.exact import exact_values
+from bellmark.grading.episodes import Effort
 from bellmark.grading.grade import Grade
 from bellmark.grading.judge import Judge
-from bellmark.grading.policies import ByPosition, Either, as_policy
-from bellmark.planning.exact import optimal_values
+from bellmark.grading.on_model import grade_on_model
+from bellmark.grading.policies import Either, as_policy
 
 _DEFAULT_EFFORT = Effort(episodes=100, steps=10_000)  # short episodes are cheap, so they get a narrower interval
 
@@ -32,72 +27,65 @@ def evaluate(
     *,
     episodes: int | None = None,
     seed: int | None = None,
-    horizon: int | None = None,
     otherwise: Any = None,
-    masks: bool = True,
     env_args: Mapping[str, Any] | None = None,
+    masks: bool = True,
+    horizon: int | None = None,
+    minimize: bool = False,
+    gamma: float | None = None,
 ) -> Grade:
-    """Score `policy` on an environment or an MDP: exactly where a table allows, otherwise on fresh episodes.
+    """Score `policy` on an environment, an MDP or a log: exactly where a table allows, otherwise with an interval.
 
-    `policy` is a result or its policy, a function of the observation, a dict, an array or a policy file.
+    `policy` is a result or its policy, a function of the observation, a dict, an array, a policy file or a run folder.
     `otherwise` is a second policy, which acts where the first has no advice.
+    `env_args` and `masks` are for an environment, `horizon` and `minimize` for a model, and `gamma` for a file.
     """
     effort = _DEFAULT_EFFORT if episodes is None else Effort(whole_number("episodes", episodes))
     seeds = np.random.SeedSequence(None if seed is None else whole_number("seed", seed, least=0))
+    given = [_opened(policy), *([] if otherwise is None else [_opened(otherwise)])]
+
+    def prepared(states: Sequence[Hashable] | None, actions: Sequence[Hashable]) -> list[Policy]:
+        return [as_policy(each, states, actions, np.random.default_rng(seeds.spawn(1)[0])) for each in given]
+
+    if _is_table(on):
+        from bellmark.formats.logs import is_log, read_log
+        from bellmark.formats.models import read_model
+
+        on, gamma = (read_log(on), gamma) if is_log(on) else (read_model(on, gamma=gamma), None)
+    if hasattr(on, "experience"):
+        from bellmark.offline.given import grade_on_log
+
+        _refuse("a log", episodes=episodes, otherwise=otherwise is not None, env_args=env_args, horizon=horizon)
+        return grade_on_log(given[0], on, gamma)
     if isinstance(on, MDP):
-        if env_args:
-            raise InputError("env_args go to gym.make, and a model takes none.")
-        policies = [
-            _prepared(given, on.states, on.actions, seeds) for given in (policy, otherwise) if given is not None
-        ]
-        return _on_model(policies, on, None if horizon is None else whole_number("horizon", horizon), effort, seeds)
-    if horizon is not None:
-        raise InputError("horizon is for a model. For an environment, set max_episode_steps in env_args.")
-    pixels = getattr(getattr(policy, "policy", policy), "pixels", False) is True
+        _refuse("a model", env_args=env_args, gamma=gamma not in (None, on.gamma))
+        minimize = minimize or getattr(getattr(given[0], "settings", None), "minimize", False)
+        horizon = None if horizon is None else whole_number("horizon", horizon)
+        return grade_on_model(prepared(on.states, on.actions), on, horizon, minimize, effort, seeds)
+    _refuse("an environment, whose score is its plain return", horizon=horizon, minimize=minimize, gamma=gamma)
+    pixels = getattr(getattr(given[0], "policy", given[0]), "pixels", False) is True
     with Task(on, env_args, pixels=pixels, masks=masks) as task:
-        space, labels = task.observation_space, task.actions.labels
+        space = task.observation_space
         states = range(space.start, space.start + space.n) if isinstance(space, spaces.Discrete) else None
-        policies = [_prepared(given, states, labels, seeds) for given in (policy, otherwise) if given is not None]
-        judge = Judge(task, seeds)
+        policies, judge = prepared(states, task.actions.labels), Judge(task, seeds)
         return judge.exact(*policies) or judge.play(Either.of(policies), effort).grade(judge.optimum)
 
 
-def _prepared(
-    given: Any, states: Sequence[Hashable] | None, actions: Sequence[Hashable], seeds: np.random.SeedSequence
-) -> Policy:
-    if isinstance(given, str | os.PathLike) or hasattr(given, "columns"):
-        from bellmark.formats.policies import read_policy
-
-        given = read_policy(given)
-    return as_policy(given, states, actions, np.random.default_rng(seeds.spawn(1)[0]))
+def _is_table(source: Any) -> bool:
+    if isinstance(source, str):
+        return Path(source).is_file()
+    return isinstance(source, os.PathLike | list) or hasattr(type(source), "columns")
 
 
-def _on_model(
-    policies: list[Policy], mdp: MDP, horizon: int | None, effort: Effort, seeds: np.random.SeedSequence
-) -> Grade:
-    policy, *others = policies
-    if horizon is None and isinstance(policy, FixedPolicy) and policy.choices.ndim == 2:
-        horizon = len(policy.choices)
-    optimum = None
-    if mdp.start is not None:
-        try:
-            optimum = mdp.at_start(optimal_values(mdp.rows, mdp.gamma, horizon))
-        except InputError:  # the policy has a value even where the best one has none
-            optimum = None
-    legal = available(mdp) if policy.stationary else None
-    values = exact_values(policy, mdp, horizon, legal=legal, otherwise=others[0] if others else None)
-    if values is not None:
-        score = mdp.at_start(values)
-        notes = ("The model has no start, so there is no single score.",) * (score is None)
-        return Grade(score, None if score is None else (score, score), True, optimum, values, mdp.states, notes=notes)
-    if mdp.start is None:
-        raise InputError(
-            "The policy acts at random, so it is graded on episodes, and those need a start.\n"
-            "Give the model one, or let the policy return a probability for each action."
-        )
-    # Beyond this, the discount leaves less than a millionth of each reward.
-    natural_end = horizon or (math.ceil(math.log(1e-6) / math.log(mdp.gamma)) if mdp.gamma < 1 else None)
-    env = ModelEnv(mdp)
-    simulator = Simulator(env, Actions(env.action_space), seeds, cap=natural_end or EPISODE_CAP)
-    played = play(ByPosition(Either.of(policies), mdp), [simulator], effort, mdp.gamma)
-    return (replace(played, cut_off=0) if natural_end else played).grade(optimum)
+def _opened(policy: Any) -> Any:
+    if not (isinstance(policy, str | os.PathLike) or hasattr(type(policy), "columns")):
+        return policy
+    from bellmark.formats.policies import read_policy
+
+    return read_policy(policy)
+
+
+def _refuse(target: str, **arguments: Any) -> None:
+    for name, value in arguments.items():
+        if value:
+            raise InputError(f"{name} does not apply to {target}.")

@@ -1,0 +1,60 @@
+"""Grading a policy on an MDP, by its discounted value at the start."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from bellmark.core.errors import InputError
+from bellmark.core.mdp import MDP
+from bellmark.core.policy import FixedPolicy, Policy
+from bellmark.envs.actions import Actions
+from bellmark.envs.model_env import ModelEnv, available
+from bellmark.envs.simulator import EPISODE_CAP, Simulator
+from bellmark.grading.episodes import Effort, play
+from bellmark.grading.exact import exact_values
+from bellmark.grading.grade import Grade
+from bellmark.grading.policies import ByPosition, Either
+from bellmark.planning.exact import optimal_values
+
+
+def grade_on_model(
+    policies: list[Policy], mdp: MDP, horizon: int | None, minimize: bool, effort: Effort, seed: np.random.SeedSequence
+) -> Grade:
+    """The first of `policies` that has advice acts."""
+    policy, otherwise = [*policies, None][:2]
+    assert policy is not None
+    if horizon is None and isinstance(policy, FixedPolicy) and policy.choices.ndim == 2:
+        horizon = len(policy.choices)
+    values = exact_values(policy, mdp, horizon, legal=available(mdp) if policy.stationary else None, otherwise=otherwise)
+    if values is None:
+        grade = _by_playing(Either.of(policies), mdp, horizon, effort, seed)
+    elif (score := mdp.at_start(values)) is None:
+        grade = Grade(None, None, True, None, values, mdp.states, notes=("The model has no start to score from.",))
+    else:
+        grade = Grade(score, (score, score), True, None, values, mdp.states)
+    return replace(grade, optimum=_optimum(mdp, horizon, -1 if minimize else 1), minimize=minimize)
+
+
+def _optimum(mdp: MDP, horizon: int | None, sign: int) -> float | None:
+    if mdp.start is None:
+        return None
+    try:
+        best = optimal_values(mdp.rows._replace(reward=sign * mdp.rows.reward), mdp.gamma, horizon)
+    except InputError:  # a policy can have a value where the best one has none
+        return None
+    return mdp.at_start(sign * best)
+
+
+def _by_playing(policy: Policy, mdp: MDP, horizon: int | None, effort: Effort, seed: np.random.SeedSequence) -> Grade:
+    if mdp.start is None:
+        raise InputError(
+            "The policy acts at random, so it is graded on episodes, and those need a start.\n"
+            "Give the model one, or let the policy return a probability for each action."
+        )
+    # Beyond this, the discount leaves less than a millionth of each reward.
+    natural_end = horizon or (math.ceil(math.log(1e-6) / math.log(mdp.gamma)) if mdp.gamma < 1 else None)
+    env = ModelEnv(mdp)
+    simulator = Simulator(env, Actions(env.action_space), seed, cap=natural_end or EPISODE_CAP)
+    played = play(ByPosition(policy, mdp), [simulator], effort, mdp.gamma)
+    return (replace(played, cut_off=0) if natural_end else played).grade()

@@ -1,0 +1,152 @@
+import itertools
+import random
+
+import gymnasium as gym
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from small_envs import Opaque, Scripted
+
+import bellmark as bm
+
+UNIFORM_ON_THE_LAKE = 0.0139398
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10**6))
+def test_values_solve_the_linear_system(seed):
+    rng = np.random.default_rng(seed)
+    states, actions = rng.integers(2, 7), rng.integers(2, 4)
+    P, R = rng.dirichlet(np.ones(states), (states, actions)), rng.normal(size=(states, actions))
+    pi = rng.dirichlet(np.ones(actions), states)
+    mdp = bm.MDP.from_arrays(P.reshape(-1, states), R, gamma=0.9)
+    expected = np.linalg.solve(np.eye(states) - 0.9 * np.einsum("sa,sat->st", pi, P), (pi * R).sum(axis=1))
+    for policy in (pi, lambda state: pi[state], {state: dict(enumerate(row)) for state, row in enumerate(pi)}):
+        assert bm.evaluate(policy, mdp).values == pytest.approx(expected)
+
+
+def test_the_exact_score_is_what_gymnasium_measures():
+    policy = bm.solve(bm.MDP.from_env("FrozenLake-v1")).policy
+    exact = bm.evaluate(policy, "FrozenLake-v1", env_args={"max_episode_steps": 30})
+    played = bm.evaluate(policy, Opaque(gym.make("FrozenLake-v1", max_episode_steps=30)), episodes=2000, seed=0)
+    assert (exact.exact, played.exact, played.episodes, played.optimum) == (True, False, 2000, None)
+    assert played.interval[0] < exact.score < played.interval[1]
+    assert exact.gap == pytest.approx(exact.optimum - exact.score)
+
+
+def test_a_policy_that_watches_the_clock_reaches_the_optimum():
+    grade = bm.evaluate(bm.solve(bm.MDP.from_env("FrozenLake-v1"), horizon=100), "FrozenLake-v1")
+    assert (grade.score, grade.gap) == (pytest.approx(0.744190, abs=1e-6), 0)
+
+
+def test_a_random_function_is_not_graded_exactly():
+    rng, turns = random.Random(0), itertools.count()
+    grade = bm.evaluate(lambda state: rng.randrange(4), "FrozenLake-v1", seed=0)
+    assert not grade.exact
+    assert grade.interval[0] < UNIFORM_ON_THE_LAKE < grade.interval[1]
+    assert grade.optimum == pytest.approx(0.744190, abs=1e-6)
+    for policy in (lambda state: int(rng.random() < 0.001), lambda state: next(turns) % 4):
+        assert not bm.evaluate(policy, "FrozenLake-v1", episodes=2).exact
+
+
+def test_probabilities_are_graded_exactly():
+    grade = bm.evaluate(lambda state: [0.25] * 4, "FrozenLake-v1")
+    assert (grade.exact, grade.score) == (True, pytest.approx(UNIFORM_ON_THE_LAKE, abs=1e-7))
+
+
+def test_a_random_function_on_a_model_is_discounted(cases):
+    mdp, rng = bm.read_model(cases / "models/uneven-actions.csv", gamma=0.5, start="new"), random.Random(0)
+    truth = bm.evaluate({"new": {"run": 0.5, "polish": 0.5}}, mdp).score
+    grade = bm.evaluate(lambda state: rng.choice(["run", "polish"]) if state == "new" else "repair", mdp, seed=0)
+    assert not grade.exact
+    assert grade.interval[0] < truth < grade.interval[1]
+
+
+def test_intervals_cover_the_mean():
+    env = Scripted(None)
+    env.rule = lambda state, action: (0, env.np_random.normal(3), True, False)
+    intervals = [bm.evaluate(lambda state: 0, env, episodes=20, seed=seed).interval for seed in range(200)]
+    assert 180 <= sum(low < 3 < high for low, high in intervals) < 200
+
+
+def test_at_least_100_episodes_by_default_and_a_seed_repeats_them():
+    first, second = (bm.evaluate(lambda o: np.array(o[2] + o[3] > 0, int), "CartPole-v1", seed=3) for _ in range(2))
+    assert first.episodes == 100
+    assert first.interval == second.interval
+
+
+def test_episodes_without_an_end_are_cut_off():
+    grade = bm.evaluate(lambda state: 0, Scripted(lambda state, action: (0, -1, False, False)), episodes=2)
+    assert grade.score == -10_000
+    assert "cut off" in grade.notes[0]
+
+
+def test_a_policy_that_never_ends_on_a_table_is_worth_minus_infinity():
+    grade = bm.evaluate(lambda state: 0, "CliffWalking-v1")
+    assert (grade.score, grade.optimum, grade.gap) == (-np.inf, -13, np.inf)
+
+
+def test_identical_episodes_point_to_eval_env():
+    grade = bm.evaluate(lambda state: 0, Scripted(lambda state, action: (1, 2, True, False)), episodes=5)
+    assert "eval_env" in grade.notes[0]
+    assert not bm.evaluate(lambda o: 0, "MountainCar-v0", episodes=3).notes  # equal returns, but other starts
+
+
+def test_states_may_be_left_out_only_where_the_choice_cannot_matter(cases):
+    mdp = bm.read_model(cases / "models/costly-loop.csv", gamma=1, start="a")
+    grade = bm.evaluate({"a": "quit"}, mdp)
+    assert grade.score == 1
+    assert np.isnan(grade.values[mdp.index("b")])
+    with pytest.raises(bm.InputError, match=r'no action .* "b"'):
+        bm.evaluate({"a": "lend"}, mdp)
+    assert bm.evaluate({"a": "lend"}, mdp, otherwise={"a": "quit", "b": "quit"}).score == 2
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        (lambda state: 7, "such as 7"),
+        (lambda state: [1.0, 2.0, 0.5, 0.1], "argmax"),
+        (lambda state: (np.array(1), None), "the action alone"),
+        ([0, 1], "16 entries"),
+        (5, "not int"),
+    ],
+)
+def test_what_is_no_policy_is_refused(policy, message):
+    with pytest.raises(bm.InputError, match=message):
+        bm.evaluate(policy, "FrozenLake-v1")
+
+
+def test_an_unavailable_action_is_named(cases):
+    with pytest.raises(bm.InputError, match='"repair" in state "new"'):
+        bm.evaluate(lambda state: "repair", bm.read_model(cases / "models/uneven-actions.csv", gamma=0.5))
+
+
+def test_costs_have_their_own_optimum(cases):
+    mdp = bm.read_model(cases / "models/repeated-outcome.csv", gamma=1, start="table")
+    grade = bm.evaluate({"table": "bet"}, mdp, minimize=True)
+    assert (grade.score, grade.optimum, grade.gap) == pytest.approx((2, 1, 1))
+
+
+def test_a_learned_table_reads_back_from_a_file(tmp_path):
+    run = bm.train("Taxi-v4", seed=0)
+    bm.write_table(run.to_frame(), tmp_path / "taxi.csv")
+    assert bm.evaluate(tmp_path / "taxi.csv", "Taxi-v4").score == pytest.approx(7.93)
+
+
+def test_a_file_of_tuples_plays_blackjack():
+    hands = list(itertools.product(range(32), range(11), range(2)))
+    frame = pl.DataFrame({"state": [str(hand) for hand in hands], "action": [int(hand[0] < 17) for hand in hands]})
+    from_file, plain = (bm.evaluate(p, "Blackjack-v1", episodes=300, seed=1) for p in (frame, lambda o: o[0] < 17))
+    assert from_file.score == plain.score
+
+
+def test_the_clinicians(command, data):
+    folder = data / "icu-sepsis"
+    model = ("--on", folder / "model.parquet", "--gamma", 1, "--start", folder / "start.csv")
+    grade = command("evaluate", folder / "clinicians.csv", *model, "--json").json
+    assert (grade["score"], grade["optimum"]) == pytest.approx((0.7818449, 0.8751417), abs=1e-7)
+    assert grade["exact"]
+    assert len(grade["values"]) == 716
