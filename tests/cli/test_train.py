@@ -48,5 +48,7 @@ def test_a_module_in_the_working_folder_and_its_printing(command, tmp_path, monk
 
 
 def test_training_a_table_loads_neither_pytorch_nor_matplotlib():
-    code = "import sys, bellmark; bellmark.train('Taxi-v4', steps=10); print({'torch', 'matplotlib'} & set(sys.modules))"
+    code = (
+        "import sys, bellmark; bellmark.train('Taxi-v4', steps=10); print({'torch', 'matplotlib'} & set(sys.modules))"
+    )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

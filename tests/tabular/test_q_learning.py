@@ -34,7 +34,9 @@ def test_defaults_learn_the_toy_text_tasks(name, arguments, least):
 
 
 def test_defaults_learn_random_lakes():
-    grades = [bm.train("FrozenLake-v1", env_args={"desc": generate_random_map(6, seed=k)}, seed=k).grade for k in range(5)]
+    grades = [
+        bm.train("FrozenLake-v1", env_args={"desc": generate_random_map(6, seed=k)}, seed=k).grade for k in range(5)
+    ]
     assert sum(grade.score >= 0.95 * grade.optimum for grade in grades) >= 4
 
 
@@ -51,14 +53,18 @@ def test_each_driver_follows_the_textbook_rule(hide):
 
 
 def test_the_two_drivers_agree_bit_for_bit():
-    assert np.array_equal(*(learn(env, gamma=0.9).q[:37] for env in ("CliffWalking-v1", Opaque(gym.make("CliffWalking-v1")))))
+    assert np.array_equal(
+        *(learn(env, gamma=0.9).q[:37] for env in ("CliffWalking-v1", Opaque(gym.make("CliffWalking-v1"))))
+    )
 
 
 def test_samples_follow_the_table():
     log = learn("FrozenLake-v1", env_args={"success_rate": 0.6}, epsilon=1, steps=200_000, record=True).log()
     after = log.filter(state="0", action="1")["next_state"]
     assert [(after == state).mean() for state in "041"] == pytest.approx([0.2, 0.6, 0.2], abs=0.015)
-    starts = learn("Taxi-v4", env_args={"max_episode_steps": 1}, steps=60_000, record=True).log()["state"].value_counts()
+    starts = (
+        learn("Taxi-v4", env_args={"max_episode_steps": 1}, steps=60_000, record=True).log()["state"].value_counts()
+    )
     assert len(starts) == 300
     assert 130 < starts["count"].min() < starts["count"].max() < 270
 

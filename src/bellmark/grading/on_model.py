@@ -26,7 +26,9 @@ def grade_on_model(
     assert policy is not None
     if horizon is None and isinstance(policy, FixedPolicy) and policy.choices.ndim == 2:
         horizon = len(policy.choices)
-    values = exact_values(policy, mdp, horizon, legal=available(mdp) if policy.stationary else None, otherwise=otherwise)
+    values = exact_values(
+        policy, mdp, horizon, legal=available(mdp) if policy.stationary else None, otherwise=otherwise
+    )
     if values is None:
         grade = _by_playing(Either.of(policies), mdp, horizon, effort, seed)
     elif (score := mdp.at_start(values)) is None:
