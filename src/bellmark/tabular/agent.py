@@ -10,9 +10,12 @@ from bellmark.core.errors import InputError
 from bellmark.core.experience import Experience
 from bellmark.envs.observations import keys_array
 from bellmark.grading.episodes import Effort
+from bellmark.grading.grade import Grade
 from bellmark.loop.agent import Agent, Setup
 from bellmark.tabular.learner import Learner
-from bellmark.tabular.policy import UNTRIED, TablePolicy
+from bellmark.tabular.model_based import ModelLearner
+from bellmark.tabular.policy import TablePolicy
+from bellmark.tabular.regret import Optimum
 from bellmark.tabular.sampling import EPISODES, RETURNS, SQUARED_RETURNS, STEPS, TableDriver
 from bellmark.tabular.stepping import EnvDriver
 from bellmark.tabular.stopping import Settling, near_the_best
@@ -35,7 +38,10 @@ class TabularAgent(Agent):
         self._reviewed = np.zeros(2)  # episodes and the sum of their returns, at the last review
         self._graded: tuple[bytes, float | None] = (b"", None)
         self._settling = Settling()
-        self._good_enough = near_the_best(table, gamma) if table and self.budget.open else None
+        self._optimum = Optimum.of(table, gamma) if table else None
+        self._good_enough = None
+        if table and self.budget.open:
+            self._good_enough = near_the_best(table, self._optimum, learner.most_sampled_steps)
 
     def advance(self, steps: int, episodes: int) -> None:
         if self._log is not None and self.steps + steps > MAX_RECORDED_STEPS:
@@ -66,11 +72,20 @@ class TabularAgent(Agent):
         elif self.budget.open:
             size = np.sqrt(sums[SQUARED_RETURNS] / self.episodes) if self.episodes else 0.0
             self.finished = self._settling.check(self.learner, policy.choices[:-1], self.steps, self.episodes, size)
-        return {"return": returns / episodes if episodes else None, "score": score}
+        figures = {"return": returns / episodes if episodes else None, "score": score}
+        return figures | (self._shortfalls(score) if self.task.table else {})
+
+    def _shortfalls(self, score: float | None) -> dict[str, float | None]:
+        best, learner = self._optimum, self.learner
+        return {
+            "regret": best.regret(learner.visits) if best else None,
+            "value_error": best.value_error(learner.q) if best else None,
+            "policy_gap": Grade(score, None, True, self.judge.optimum).gap,
+        }
 
     def policy(self) -> TablePolicy:
         learner, keys = self.learner, self.driver.keys
-        q = np.where(learner.visits > 0, learner.q, UNTRIED)[: len(keys)]
+        q = learner.ranked()[: len(keys)]
         return TablePolicy(self.task.observation_space, self.task.actions, keys, q, learner.legal[: len(keys)])
 
     def final_effort(self) -> Effort:
@@ -79,13 +94,17 @@ class TabularAgent(Agent):
     def findings(self) -> dict[str, Any]:
         """Row k of `q` and `visits` is for `states[k]`. For a Discrete space those are all its states, in order."""
         keys, space = keys_array(self.driver.keys), self.task.observation_space
-        tables = {"q": np.where(self.learner.legal, self.learner.q, -np.inf), "visits": self.learner.visits}
+        tables = self.learner.findings()
         found: dict[str, Any] = {name: table[: len(keys)].copy() for name, table in tables.items()} | {"states": keys}
         if isinstance(space, spaces.Discrete) and space.n * self.task.actions.n <= _MOST_CELLS_IN_FULL:
             found["states"] = np.union1d(keys, np.arange(space.n) + space.start)
             for name, seen in tables.items():
-                found[name] = np.zeros((len(found["states"]), self.task.actions.n), seen.dtype)
+                blank = np.nan if isinstance(self.learner, ModelLearner) and name != "visits" else 0
+                found[name] = np.full((len(found["states"]), self.task.actions.n), blank, seen.dtype)
                 found[name][found["states"].searchsorted(keys)] = seen[: len(keys)]
+        if isinstance(self.learner, ModelLearner):
+            rows = np.arange(len(keys)) if found["states"] is keys else found["states"].searchsorted(keys)
+            found["transitions"] = self.learner.arrays.model.transitions(rows)
         if self._log is not None:
             found["experience"] = self._experience()._asdict() | {"states": keys}
         return found

@@ -7,10 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bellmark.core.arrays import Array, Bools, Floats, Ints, State
+from bellmark.core.jit import direct
+from bellmark.tabular.policy import UNTRIED
 
 
-class Learner(ABC):
-    """States and actions are positions. All that the kernels need is in `arrays`, a named tuple."""
+class Actor(ABC):
+    """What a driver steps. States and actions are positions, and all that the kernels need is in `arrays`."""
 
     arrays: Any
     begin: ClassVar[Callable[..., int]]
@@ -21,6 +23,14 @@ class Learner(ABC):
     sample: ClassVar[Callable[..., None]]
     """`sampling.drive`, compiled with this learner's `begin` and `step`."""
 
+    def kernels(self) -> tuple[Callable[..., int], Callable[..., int]]:
+        """`begin` and `step` for calls from Python, which must pass exactly int, float and bool."""
+        kind = type(self)
+        return direct(kind.begin, self.arrays, 0), direct(kind.step, self.arrays, 0, 0, 0.0, 0, False, False)
+
+    def reserve(self, steps: int) -> None:  # noqa: B027  (only a model grows with its steps)
+        """Make room for this many more transitions. It may replace `arrays`."""
+
     @abstractmethod
     def grow(self, n_states: int) -> None:
         """Make room for this many states. It may replace `arrays`."""
@@ -29,10 +39,25 @@ class Learner(ABC):
     def set_legal(self, states: int | slice, legal: Bools) -> None:
         """Take note of the masks of these states."""
 
+    def step_and_bar(self, state: int, action: int, reward: float, truncated: bool, legal: Bools) -> int:
+        """`step`, for an action that led back to its own state and is masked there now."""
+        begin, step = self.kernels()
+        self.set_legal(state, legal | (np.arange(len(legal)) == action))
+        step(self.arrays, state, action, reward, state, False, truncated)
+        self.set_legal(state, legal)
+        return begin(self.arrays, state)
+
+
+class Learner(Actor):
+    """An actor that learns Q."""
+
+    most_sampled_steps: int
+    """When to give up on a small table, if there is no budget. It is a few seconds' worth."""
+
     @property
     @abstractmethod
     def q(self) -> Floats:
-        """Q(s, a), also for actions that are masked."""
+        """Q(s, a), also for actions that are masked. It may be NaN where nothing is known."""
 
     @property
     @abstractmethod
@@ -42,6 +67,15 @@ class Learner(ABC):
     @abstractmethod
     def visits(self) -> Ints:
         """N(s, a)."""
+
+    def findings(self) -> dict[str, Array]:
+        """What users can read, each with a row for each state and a column for each action."""
+        return {"q": np.where(self.legal, self.q, -np.inf), "visits": self.visits}
+
+    def ranked(self) -> Floats:
+        """Q for the final policy, which takes an action that was tried if it can."""
+        q = self.q
+        return np.where((self.visits > 0) & ~np.isnan(q), q, UNTRIED)
 
     @abstractmethod
     def state(self) -> State: ...

@@ -1,4 +1,4 @@
-"""Q-learning with ε-greedy exploration."""
+"""Q-learning, and the table that it shares with SARSA."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,9 @@ from bellmark.core.experience import Experience
 from bellmark.core.jit import hot
 from bellmark.core.random import Stream
 from bellmark.loop.choosing import epsilon_greedy
+from bellmark.tabular.exploring import Exploring
 from bellmark.tabular.learner import Learner, extended
+from bellmark.tabular.optimism import Optimism, explore, note_reward
 from bellmark.tabular.rules import q_update
 from bellmark.tabular.sampling import Tally, World, drive
 
@@ -27,14 +29,16 @@ class QTable(NamedTuple):
     gamma: float
     alpha: float  # 0 where it falls with visits
     epsilon: float
+    optimism: Optimism | None  # None is a type of its own, so plain ε-greedy compiles without a trace of it
 
 
 @hot
-def step_size(table: QTable, state: int, action: int, over: bool) -> float:
+def step_size(table: QTable, state: int, action: int, reward: float, over: bool) -> float:
     """Count a visit. α = (H + 1) / (H + N(s,a)), unless it is fixed.
 
     Old targets are stale for as long as news takes to travel back through an episode, so H is half the longest one.
     """
+    _note(table.optimism, reward, over, table.gamma)
     table.visits[state, action] += 1
     length = table.lengths[0] + 1
     longest = max(table.lengths[1], length)
@@ -44,30 +48,50 @@ def step_size(table: QTable, state: int, action: int, over: bool) -> float:
 
 
 @hot
-def _act(table: QTable, state: int) -> int:
-    return epsilon_greedy(table.q[state], table.epsilon, table.stream)
+def _note(optimism: Optimism | None, reward: float, over: bool, gamma: float) -> None:
+    if optimism is not None:
+        note_reward(optimism, reward, over, gamma)
+
+
+@hot
+def _choose(table: QTable, optimism: Optimism | None, state: int) -> int:
+    """By Q(s, a), or by f(Q(s, a), N(s, a)). The bonus stays out of the table, so that Q still tends to the truth."""
+    if optimism is None:
+        return epsilon_greedy(table.q[state], table.epsilon, table.stream)
+    for action in range(len(optimism.scores)):
+        value, visits = table.q[state, action], table.visits[state, action]
+        optimism.scores[action] = value if value == -np.inf else explore(optimism, value, visits) if visits else np.inf
+    return epsilon_greedy(optimism.scores, table.epsilon, table.stream)
+
+
+@hot
+def act(table: QTable, state: int) -> int:
+    return _choose(table, table.optimism, state)
 
 
 @hot
 def _step(table: QTable, state: int, action: int, reward: float, after: int, terminated: bool, truncated: bool) -> int:
-    alpha = step_size(table, state, action, terminated or truncated)
+    alpha = step_size(table, state, action, reward, terminated or truncated)
     q_update(table.q, state, action, reward, after, terminated, alpha, table.gamma)
-    return 0 if terminated or truncated else _act(table, after)
+    return 0 if terminated or truncated else act(table, after)
 
 
 @hot
 def _sample(table: QTable, world: World, tally: Tally, steps: int, episodes: int, log: Experience) -> None:
-    drive(_act, _step, table, world, tally, steps, episodes, log)
+    drive(act, _step, table, world, tally, steps, episodes, log)
 
 
 class QLearner(Learner):
-    begin, step, sample = _act, _step, _sample
+    begin, step, sample = act, _step, _sample
     arrays: QTable
 
-    def __init__(self, n_actions: int, stream: Stream, gamma: float, alpha: float | None, epsilon: float) -> None:
+    def __init__(self, n_actions: int, stream: Stream, gamma: float, exploring: Exploring, alpha: float | None) -> None:
         q, visits = np.zeros((0, n_actions)), np.zeros((0, n_actions), np.int64)
-        self.arrays = QTable(q, visits, np.zeros(2, np.int64), stream, gamma, alpha or 0.0, epsilon)
-        self._initial = _HAIR if alpha is None else 0.0
+        optimism = Optimism.new(exploring.bonus, n_actions) if exploring.by_function else None
+        self.arrays = QTable(q, visits, np.zeros(2, np.int64), stream, gamma, alpha or 0.0, exploring.epsilon, optimism)
+        # Without random steps it soon stops trying anything new.
+        self.most_sampled_steps = 300_000_000 if exploring.epsilon and optimism is None else 30_000_000
+        self._initial = (_HAIR if alpha is None else 0.0) if exploring.initial is None else exploring.initial
         self._shelf = q.copy()  # keeps the values of masked actions, since a state's mask may change
 
     def grow(self, n_states: int) -> None:
@@ -96,9 +120,12 @@ class QLearner(Learner):
 
     def state(self) -> State:
         names = ("q", "visits", "lengths", "stream")
-        return {name: getattr(self.arrays, name) for name in names} | {"shelf": self._shelf}
+        seen = {} if self.arrays.optimism is None else {"seen": self.arrays.optimism.seen}
+        return {name: getattr(self.arrays, name) for name in names} | {"shelf": self._shelf} | seen
 
     def restore(self, state: State) -> None:
         arrays = {name: np.array(array) for name, array in state.items()}
         self._shelf = arrays.pop("shelf")
+        if self.arrays.optimism is not None:
+            self.arrays.optimism.seen[:] = arrays.pop("seen")
         self.arrays = self.arrays._replace(**arrays)  # type: ignore[arg-type]

@@ -28,3 +28,20 @@ def q_update(
     """Q(s,a) ← Q(s,a) + α (r + γ max_a′ Q(s′,a′) − Q(s,a)). A time-out is not the end, so it still looks ahead."""
     target = reward if terminated else reward + gamma * best_value(q, after)
     return td_update(q[state], action, target, alpha)
+
+
+@hot
+def sarsa_update(
+    q: Floats,
+    state: int,
+    action: int,
+    reward: float,
+    after: int,
+    then: int,
+    terminated: bool,
+    alpha: float,
+    gamma: float,
+) -> float:
+    """Q(s,a) ← Q(s,a) + α (r + γ Q(s′,a′) − Q(s,a)), where a′ is the action that is `then` really taken."""
+    target = reward if terminated else reward + gamma * q[after, then]
+    return td_update(q[state], action, target, alpha)

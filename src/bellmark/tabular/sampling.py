@@ -11,7 +11,7 @@ from bellmark.core.jit import compiled, hot, kernel
 from bellmark.core.random import Stream, new_stream, uniform
 from bellmark.envs.simulator import EPISODE_CAP
 from bellmark.envs.table import Table
-from bellmark.tabular.learner import Learner
+from bellmark.tabular.learner import Actor
 
 
 class World(NamedTuple):
@@ -111,13 +111,14 @@ def drive(
 class TableDriver:
     """Feeds a learner with samples from a table. The learner never sees the table itself."""
 
-    def __init__(self, learner: Learner, table: Table, seed: np.random.SeedSequence) -> None:
+    def __init__(self, learner: Actor, table: Table, seed: np.random.SeedSequence) -> None:
         self.learner, self.tally, self.world = learner, Tally.new(), _world(table, new_stream(seed))
         self.keys: Sequence[Hashable] = table.mdp.states
         learner.grow(len(self.keys))
         learner.set_legal(slice(None), table.legal)
 
     def advance(self, steps: int, episodes: int, log: Experience) -> None:
+        self.learner.reserve(min(steps, len(self.world.after)))
         type(self.learner).sample(self.learner.arrays, self.world, self.tally, steps, episodes, log)
 
     def state(self) -> State:

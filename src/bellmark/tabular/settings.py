@@ -4,19 +4,25 @@ from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from gymnasium import Space
 
 from bellmark.core.arrays import State
-from bellmark.core.errors import InputError, discount, number
+from bellmark.core.errors import InputError, discount, number, quoted, whole_number
 from bellmark.core.random import Stream, new_stream
 from bellmark.envs.observations import key_function
 from bellmark.envs.task import Task
 from bellmark.loop.agent import AgentSettings, Setup
 from bellmark.loop.budget import Budget
 from bellmark.tabular.agent import TabularAgent
+from bellmark.tabular.by_hand import ActionLabels, ByHand
+from bellmark.tabular.exploring import BONUS, CONFIDENCE, EPSILON_GREEDY, Exploring
 from bellmark.tabular.learner import Learner
+from bellmark.tabular.model_based import ModelLearner
+from bellmark.tabular.optimism import ExplorationFunction
 from bellmark.tabular.policy import TablePolicy
 from bellmark.tabular.q_learning import QLearner
+from bellmark.tabular.sarsa import SarsaLearner
 
 
 def _default_gamma(task: Task) -> float:
@@ -28,14 +34,39 @@ def _default_gamma(task: Task) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class Tabular(AgentSettings):
+    own_objects: ClassVar[tuple[str, ...]] = ("exploration",)
+    _usual: ClassVar[tuple[str, float]]  # the exploration, and ε for ε-greedy
+
+    exploration: str | ExplorationFunction | None = None
+    """One of "greedy", "epsilon-greedy", "optimistic", "bonus" and "confidence", or your own f(v, n)."""
+    epsilon: float | None = None
+    """How often to act at random."""
+    initial: float | None = None
+    """What an action is worth before it is tried."""
+    bonus: float | None = None
+    """K in f(v, n) = v + K/n. By default it follows the rewards seen."""
     record: bool = False
     """Keep every step, for `run.log()`."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.record, bool):
+            raise InputError(f"record must be True or False, not {quoted(self.record)}.")
+        exploring = self._exploring
+        for name, value in (("epsilon", exploring.epsilon), ("initial", exploring.initial), ("bonus", exploring.k)):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, value)
+
+    @property
+    def _exploring(self) -> Exploring:
+        given = {"epsilon": self.epsilon, "initial": self.initial, "bonus": self.bonus}
+        return Exploring.of(self.exploration, given, *self._usual)
 
     def resolved(self, task: Task, budget: Budget) -> Self:
         if task.pixels:
             raise InputError(f'The agent "{self.name}" cannot learn from pixels. Use "dqn".')
         key_function(task.observation_space)
-        return replace(self, gamma=_default_gamma(task) if self.gamma is None else discount(self.gamma))
+        gamma, exploring = _default_gamma(task) if self.gamma is None else discount(self.gamma), self._exploring
+        return replace(self, gamma=gamma, exploration=exploring.way, epsilon=exploring.epsilon or self.epsilon)
 
     @abstractmethod
     def learner(self, n_actions: int, stream: Stream) -> Learner: ...
@@ -46,6 +77,12 @@ class Tabular(AgentSettings):
         learner = self.learner(setup.task.actions.n, new_stream(choosing_seed))
         return TabularAgent(learner, setup, world_seed, self.gamma, self.record)
 
+    def by_hand(self, actions: Any, *, seed: int | None = None) -> ByHand:
+        """A learner for a loop of your own. `actions` is their number, a list of their labels, or an action space."""
+        labels = ActionLabels(actions)
+        sequence = np.random.SeedSequence(None if seed is None else whole_number("seed", seed, least=0))
+        return ByHand(self.learner(len(labels.labels), new_stream(sequence)), labels)
+
     def load_policy(self, state: State, observation_space: Space[Any], action_space: Space[Any]) -> TablePolicy:
         return TablePolicy.from_state(state, observation_space, action_space)
 
@@ -55,17 +92,50 @@ class QLearning(Tabular):
     """Q(s,a) ← Q(s,a) + α (r + γ max_a′ Q(s′,a′) − Q(s,a))."""
 
     name: ClassVar[str] = "q-learning"
+    _usual: ClassVar[tuple[str, float]] = (EPSILON_GREEDY, 0.3)
+    _learner: ClassVar[type[QLearner]] = QLearner
 
     alpha: float | None = None
     """The step size. By default it falls with the visits to each pair."""
-    epsilon: float = 0.3
-    """How often to act at random."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.alpha is not None:
             object.__setattr__(self, "alpha", number("alpha", self.alpha, 0, 1, above=True))
-        object.__setattr__(self, "epsilon", number("epsilon", self.epsilon, 0, 1))
+        if self._exploring.doubts:
+            raise InputError(
+                f'The exploration "{CONFIDENCE}" needs a model. Use "{BONUS}", or the agent "model-based".'
+            )
 
     def learner(self, n_actions: int, stream: Stream) -> QLearner:
-        assert self.gamma is not None
-        return QLearner(n_actions, stream, self.gamma, self.alpha, self.epsilon)
+        return self._learner(n_actions, stream, discount(self.gamma), self._exploring, self.alpha)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sarsa(QLearning):
+    """Q(s,a) ← Q(s,a) + α (r + γ Q(s′,a′) − Q(s,a)). It learns the value of what it does, exploring included."""
+
+    name: ClassVar[str] = "sarsa"
+    _usual: ClassVar[tuple[str, float]] = (EPSILON_GREEDY, 0.1)
+    _learner: ClassVar[type[QLearner]] = SarsaLearner
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelBased(Tabular):
+    """Counts P̂ and R̂, and acts on V⁺(s) ← max_a R̂(s,a) + γ f(Σ P̂(s′|s,a) V⁺(s′), N(s,a))."""
+
+    name: ClassVar[str] = "model-based"
+    _usual: ClassVar[tuple[str, float]] = (CONFIDENCE, 0.1)
+
+    cap: float | None = None
+    """The most that V⁺ can be under an exploration function. By default it follows the rewards seen."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cap is not None:
+            object.__setattr__(self, "cap", number("cap", self.cap))
+            if not self._exploring.by_function:
+                raise InputError("cap limits an exploration function, and has no effect without one.")
+
+    def learner(self, n_actions: int, stream: Stream) -> ModelLearner:
+        return ModelLearner(n_actions, stream, discount(self.gamma), self._exploring, self.cap)

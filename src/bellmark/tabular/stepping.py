@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.core.arrays import State
+from bellmark.core.arrays import Bools, State
 from bellmark.core.errors import InputError
 from bellmark.core.experience import Experience
-from bellmark.core.jit import direct
 from bellmark.envs.observations import key_function, keys_array, keys_from
 from bellmark.envs.simulator import Simulator
-from bellmark.tabular.learner import Learner
+from bellmark.tabular.learner import Actor
 from bellmark.tabular.sampling import (
     ACTION,
     EPISODES,
@@ -26,21 +25,19 @@ from bellmark.tabular.sampling import (
 MAX_CELLS = 100_000_000
 """The most numbers that a table may hold: for each state seen, one for each action and each part of the state."""
 
+_RESERVED_STEPS = 1024
+
 
 class EnvDriver:
     """Feeds a learner with real steps. States are numbered as they are first seen, so memory follows what was seen."""
 
-    def __init__(self, learner: Learner, simulator: Simulator) -> None:
+    def __init__(self, learner: Actor, simulator: Simulator) -> None:
         self.learner, self.simulator, self.tally = learner, simulator, Tally.new()
         self._key = key_function(simulator.env.observation_space)
         self._positions: dict[Hashable, int] = {}
         self._masks: dict[int, Any] = {}  # each state's latest, in a form that is quick to compare
         self._room = 0
-        kind = type(learner)
-        self._kernels = (
-            direct(kind.begin, learner.arrays, 0),
-            direct(kind.step, learner.arrays, 0, 0, 0.0, 0, False, False),
-        )
+        self._kernels = learner.kernels()
 
     @property
     def keys(self) -> list[Hashable]:
@@ -53,6 +50,8 @@ class EnvDriver:
         taken = ended = 0
         try:
             while taken < steps and ended < episodes:
+                if not taken % _RESERVED_STEPS:
+                    learner.reserve(_RESERVED_STEPS)
                 if simulator.over:
                     state = self._enter(simulator.reset())
                     action = begin(learner.arrays, state)
@@ -60,7 +59,10 @@ class EnvDriver:
                 after = -1 if terminated else self._enter(observation)
                 if recording:
                     write(log, taken, state, action, reward, after, terminated, truncated)
-                action = step(learner.arrays, state, action, reward, after, terminated, truncated)
+                if after == state and simulator.mask is not None and (legal := self._barring(action)) is not None:
+                    action = learner.step_and_bar(state, action, reward, truncated, legal)
+                else:
+                    action = step(learner.arrays, state, action, reward, after, terminated, truncated)
                 state = after
                 taken += 1
                 if simulator.over:
@@ -71,6 +73,11 @@ class EnvDriver:
             counts[STEPS] += taken
             counts[EPISODES] += ended
             counts[STATE], counts[ACTION] = state, action
+
+    def _barring(self, action: int) -> Bools | None:
+        """The mask, if it allows others but no longer `action`."""
+        legal = self.simulator.actions.legal(self.simulator.mask)
+        return legal if not legal[action] and legal.any() else None
 
     def _enter(self, observation: Any) -> int:
         """The position of the state that the simulator is in. The learner is told of its mask."""

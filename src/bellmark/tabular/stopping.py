@@ -5,41 +5,29 @@ from collections.abc import Callable
 import numpy as np
 
 from bellmark.core.arrays import Ints, State
-from bellmark.core.errors import InputError
-from bellmark.envs.table import Table, legal_model
-from bellmark.planning.exact import optimal_values, policy_values
+from bellmark.envs.table import Table
 from bellmark.tabular.learner import Learner, extended
+from bellmark.tabular.regret import Optimum
 
 _NO_PROGRESS = "more steps brought too little"
 _SMALL_TABLE = 3000  # pairs; a larger table gets more steps in proportion
-_MOST_SAMPLED_STEPS, _SHORTFALL_AT_THE_END = 300_000_000, 0.03
+_SHORTFALL_AT_THE_END = 0.03
 _FEWEST_REAL_STEPS, _MOST_REAL_STEPS = 20_000, 3_000_000
 _SETTLED = 0.003
 
 
-def near_the_best(table: Table, gamma: float) -> Callable[[float, int], str | None]:
+def near_the_best(table: Table, optimum: Optimum | None, most_steps: int) -> Callable[[float, int], str | None]:
     """A test of (exact score, steps) against the policy that is optimal for γ, which is what the learner tends to.
 
     It asks for that score itself at first, and for a little less as the steps mount up.
     """
-    mdp = legal_model(table)
-    rows = mdp.rows
-    try:
-        values = optimal_values(rows, gamma)
-    except InputError:  # γ = 1 and a loop that gains
-        target = np.inf
-    else:
-        ahead = np.add.reduceat(rows.probability * values[rows.next_state], rows.first_outcome[:-1].astype(int))
-        q, states = rows.reward + gamma * ahead, rows.pair_states()
-        order = np.lexsort((-q, states))
-        weights = np.zeros(len(q))
-        weights[order[np.unique(states, return_index=True)[1]]] = 1
-        target = mdp.at_start(policy_values(rows, weights, 1.0, table.time_limit)) or 0.0
+    target = np.inf if optimum is None else optimum.greedy_score(table.time_limit)
+    rows = (optimum or table).mdp.rows
     size = max(1, len(rows.action) / _SMALL_TABLE)
     luck_matters = len(rows.next_state) > len(rows.action)
 
     def check(score: float, steps: int) -> str | None:
-        effort = steps / (size * _MOST_SAMPLED_STEPS)
+        effort = steps / (size * most_steps)
         shortfall = _SHORTFALL_AT_THE_END * effort if luck_matters else 1e-12
         if np.isfinite(target) and score >= target - shortfall * abs(target):
             return "the policy is as good as the best for this gamma"
@@ -66,7 +54,7 @@ class Settling:
         self._choices, self._steps = choices, steps
         # What the earlier policy loses in an episode, by today's values.
         q, visits = learner.q[:n], learner.visits[:n].sum(axis=1)
-        loss = visits @ np.abs(q[states, choices] - q[states, earlier]) / max(episodes, 1)
+        loss = visits @ np.nan_to_num(np.abs(q[states, choices] - q[states, earlier])) / max(episodes, 1)
         settled = nothing_new and steps >= _FEWEST_REAL_STEPS and loss < _SETTLED * typical_return
         return "the policy has settled" if settled else None
 

@@ -1,0 +1,91 @@
+"""The exploration function f(v, n), which makes what was seldom tried look better than it seems."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from bellmark.core.arrays import Floats
+from bellmark.core.errors import InputError
+from bellmark.core.jit import hot
+
+ExplorationFunction = Callable[[float, int], float]
+
+_SIGNATURE = numba.float64(numba.float64, numba.int64)
+_STAKE, _GATHERED = range(2)
+
+
+class Optimism(NamedTuple):
+    k: float  # negative where K follows the rewards
+    address: int  # of the user's own f, or 0
+    seen: Floats  # the stake, and the rewards gathered in this episode
+    scores: Floats  # room for one number for each action
+
+    @classmethod
+    def new(cls, bonus: float | ExplorationFunction | None, n_actions: int) -> "Optimism":
+        k, address = (0.0, _compile(bonus).address) if callable(bonus) else (-1.0 if bonus is None else bonus, 0)
+        return cls(k, address, np.zeros(2), np.zeros(n_actions))
+
+
+@hot
+def explore(optimism: Optimism, value: float, visits: int) -> float:
+    """f(v, n) = v + K/n, or the user's own. An untried action comes first, so n is never 0."""
+    if optimism.address == 0:
+        return value + bonus_size(optimism) / visits
+    answer = _call(optimism.address, value, visits)
+    if not answer > -np.inf:
+        raise InputError("The exploration function returned NaN or minus infinity. It must return a number.")
+    return answer
+
+
+@hot
+def bonus_size(optimism: Optimism) -> float:
+    return optimism.k if optimism.k >= 0 else stake(optimism) / 2
+
+
+@hot
+def stake(optimism: Optimism) -> float:
+    """What there is to win or lose, as far as is known. Until the first reward any unit will do."""
+    return optimism.seen[_STAKE] or 1.0
+
+
+@hot
+def note_reward(optimism: Optimism, reward: float, over: bool, gamma: float) -> bool:
+    """Raise the stake to the largest reward, or run of gains, so far. Returns whether it moved.
+
+    Gains count because an agent that has found a steady trickle needs more than one drop to tempt it away.
+    """
+    seen = optimism.seen
+    gathered = gamma * seen[_GATHERED] + reward
+    seen[_GATHERED] = 0.0 if over else gathered
+    size = max(abs(reward), gathered)
+    if size <= 1.1 * seen[_STAKE]:  # each move costs a planner a pass over its model
+        return False
+    seen[_STAKE] = size
+    return True
+
+
+@cache  # which also keeps the machine code alive
+def _compile(function: ExplorationFunction) -> Any:
+    try:
+        return numba.cfunc(_SIGNATURE, error_model="numpy")(getattr(function, "py_func", function))
+    except (numba.NumbaError, TypeError, AttributeError, IndexError) as error:
+        raise InputError(
+            "The exploration function cannot be compiled. It must take a value and a count, as in "
+            "`lambda v, n: v + 2 / math.sqrt(n)`, and use only numbers, `math` and NumPy."
+        ) from error
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _call(typing_context: Any, address: Any, value: Any, visits: Any) -> Any:
+    """Calls by address, because a kernel that is handed a function cannot be cached."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), ir.IntType(64)])
+        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
+
+    return numba.float64(numba.int64, numba.float64, numba.int64), generate
