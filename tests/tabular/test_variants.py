@@ -86,7 +86,7 @@ def test_a_loop_by_hand_learns_what_train_does(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("settings", [{"epsilon": 0.2}, {"initial": 2}, {"exploration": root_bonus}])
+@pytest.mark.parametrize("settings", [{"epsilon": 0.2}, {"initial": 2}, {"exploration": "bonus"}])
 def test_each_way_of_exploring_learns_the_grid(kind, settings):
     assert bm.train(WORLD, agent=kind(**settings), steps=200_000, seed=0).grade.gap < 0.04
 

@@ -1,5 +1,6 @@
 """Q-learning, and the table that it shares with SARSA."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +59,16 @@ def _choose(table: QTable, optimism: Optimism | None, state: int) -> int:
     """By Q(s, a), or by f(Q(s, a), N(s, a)). The bonus stays out of the table, so that Q still tends to the truth."""
     if optimism is None:
         return epsilon_greedy(table.q[state], table.epsilon, table.stream)
+    # An entry moves only when it is tried, so a fixed K leaves it stale for good. The default one grows as √N(s).
+    total = 0
+    for action in range(len(optimism.scores)):
+        total += table.visits[state, action]
+    growth = math.sqrt(total) if optimism.k < 0 else 1.0
     for action in range(len(optimism.scores)):
         value, visits = table.q[state, action], table.visits[state, action]
-        optimism.scores[action] = value if value == -np.inf else explore(optimism, value, visits) if visits else np.inf
+        if value > -np.inf:
+            value = explore(optimism, value, visits, growth) if visits else np.inf
+        optimism.scores[action] = value
     return epsilon_greedy(optimism.scores, table.epsilon, table.stream)
 
 
