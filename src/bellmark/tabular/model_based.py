@@ -10,6 +10,7 @@ from bellmark.core.experience import Experience
 from bellmark.core.jit import hot
 from bellmark.core.random import Stream
 from bellmark.loop.choosing import epsilon_greedy
+from bellmark.loop.world import World
 from bellmark.planning.backups import action_values
 from bellmark.planning.exact import optimal_values
 from bellmark.tabular.exploring import Exploring
@@ -17,7 +18,7 @@ from bellmark.tabular.growing import Model, count, variance
 from bellmark.tabular.learner import Learner, extended
 from bellmark.tabular.optimism import Optimism, note_reward, stake
 from bellmark.tabular.replanning import NOBODY, NOT_WAITING, Plan, refresh, replan
-from bellmark.tabular.sampling import Tally, World, drive
+from bellmark.tabular.sampling import Tally, drive
 
 # With no discount at all, a loop that costs nothing would keep any value that it once had, and the agent in it.
 _ALMOST_1_WHILE_LEARNING, _ALMOST_1 = 0.999, 1 - 1e-6

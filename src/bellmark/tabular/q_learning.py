@@ -10,11 +10,12 @@ from bellmark.core.experience import Experience
 from bellmark.core.jit import hot
 from bellmark.core.random import Stream
 from bellmark.loop.choosing import epsilon_greedy
+from bellmark.loop.world import World
 from bellmark.tabular.exploring import Exploring
 from bellmark.tabular.learner import Learner, extended
 from bellmark.tabular.optimism import Optimism, explore, note_reward
 from bellmark.tabular.rules import q_update
-from bellmark.tabular.sampling import Tally, World, drive
+from bellmark.tabular.sampling import Tally, drive
 
 _MOST_LOOKAHEAD = 40
 # Optimism on no scale. Until some reward is found it steers away from dead ends and towards the unknown,

@@ -2,9 +2,10 @@
 
 from bellmark.core.experience import Experience
 from bellmark.core.jit import hot
+from bellmark.loop.world import World
 from bellmark.tabular.q_learning import QLearner, QTable, act, step_size
 from bellmark.tabular.rules import sarsa_update
-from bellmark.tabular.sampling import Tally, World, drive
+from bellmark.tabular.sampling import Tally, drive
 
 
 @hot
