@@ -7,14 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from bellmark.core.arrays import Array, Ints
+from bellmark.core.arrays import Array, Bools, Ints
 from bellmark.core.jit import kernel
 from bellmark.formats.sheets import spelled
 
 FORMULA = r"'*[=+\-@]"
 """How a cell starts that a spreadsheet would run. Text files guard it with one more apostrophe."""
 
-_SPACES = r"^[\s\u200b\ufeff]+|[\s\u200b\ufeff]+$"
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\ufeff"
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -33,13 +33,46 @@ def factorize(cells: pl.Series) -> tuple[Ints, pl.Series]:
     """The distinct cells in order of appearance, and each cell's position among them."""
     if cells.dtype == pl.Object:
         cells = as_text(cells)
-    seed = 0
-    while True:
-        codes, first = number_keys(cells.hash(seed).to_numpy())
-        distinct = cells.gather(first)
-        if distinct.gather(codes).eq_missing(cells).all():  # or else two labels share a hash
-            return codes, distinct
-        seed += 1
+    # Among a million labels, two share a 64-bit hash once in thirty million tables.
+    codes, first = number_keys(cells.hash().to_numpy())
+    return codes, cells.gather(first)
+
+
+def number_integers(columns: Sequence[pl.Series]) -> tuple[list[Ints], pl.Series] | None:
+    """What `merge` gives, without hashing, if all the cells are whole numbers from a small range."""
+    if not all(column.dtype.is_integer() and column.count() for column in columns):
+        return None
+    low, high = (pick(getattr(column, pick.__name__)() for column in columns) for pick in (min, max))
+    if high - low > 4 * len(columns[0]) or not -(2**30) < low <= high < 2**30:
+        return None
+    low = min(low, 0) if low < len(columns[0]) else low
+    numbers = [(column.cast(pl.Int32) - low if low else column.cast(pl.Int32)).fill_null(-1) for column in columns]
+    codes = [np.concatenate([chunk.to_numpy() for chunk in column.get_chunks()]) for column in numbers]
+    present = np.logical_or.reduce([occurring(column, high - low + 1) for column in codes])
+    if not present.all():
+        rank = np.append(present.cumsum() - 1, -1).astype(np.int32)
+        for column in codes:
+            _recode(column, rank)
+    return codes, pl.Series(np.flatnonzero(present) + low).cast(pl.String)
+
+
+def occurring(codes: Ints, count: int) -> Bools:
+    """Which of `count` labels are among the codes."""
+    present = np.zeros(count + 1, bool)
+    _mark(codes, present)
+    return present[:-1]
+
+
+@kernel
+def _mark(codes: Ints, present: Bools) -> None:
+    for code in codes:
+        present[code] = True
+
+
+@kernel
+def _recode(codes: Ints, rank: Ints) -> None:
+    for at in range(len(codes)):
+        codes[at] = rank[codes[at]]
 
 
 def number_keys(keys: Array) -> tuple[Ints, Ints]:
@@ -81,14 +114,14 @@ def _number_keys(
 
 def tidy(distinct: pl.Series, *, guarded: bool) -> pl.Series:
     """Cells as labels: text without spaces around it, or null."""
-    text = as_text(distinct).str.replace_all(_SPACES, "")
-    if guarded:
+    text = as_text(distinct).str.strip_chars(_SPACES)
+    if guarded and text.str.starts_with("'").any():
         text = text.str.replace(f"^'({FORMULA})", "$1")
     return text.set(text.eq_missing(""), None)
 
 
 def merge(columns: Sequence[tuple[Ints, pl.Series]], *, alphabetical: bool = False) -> tuple[list[Ints], pl.Series]:
-    """Codes into one list of labels, with -1 for null, from each column's own codes and labels.
+    """Codes into one list of labels, with -1 for null, from each column's own, which are overwritten.
 
     Labels that are all whole numbers stand in numerical order, and others in order of appearance.
     """
@@ -106,11 +139,9 @@ def merge(columns: Sequence[tuple[Ints, pl.Series]], *, alphabetical: bool = Fal
     rank = np.full(len(labels), -1, np.int32)
     rank[order] = np.arange(len(order))
     recodings = np.split(rank[position], np.cumsum([len(labels) for _, labels in columns[:-1]], dtype=int))
-    recoded = [
-        codes if np.array_equal(recoding, np.arange(len(recoding))) else recoding.take(codes)
-        for (codes, _), recoding in zip(columns, recodings, strict=True)
-    ]
-    return recoded, labels.gather(order)
+    for (codes, _), recoding in zip(columns, recodings, strict=True):
+        _recode(codes, recoding)
+    return [codes for codes, _ in columns], labels.gather(order)
 
 
 def lookalike(label: str) -> str:

@@ -15,7 +15,8 @@ from bellmark.formats.columns import ColumnNames, Layout, likeness
 from bellmark.formats.endings import LOOSE_ENDS, settle, unshifted, with_next_states, without
 from bellmark.formats.models import check_spelling
 from bellmark.formats.order import Entries, arrange
-from bellmark.formats.sheets import Source, open_sheet, spelled
+from bellmark.formats.sheets import Source, spelled
+from bellmark.formats.sources import open_sheet
 from bellmark.formats.table import Replaced, Table, read_table
 
 LOG = Layout("log", ("state", "action", "reward"), ("next_state", "episode", "step", "terminated", "truncated"))

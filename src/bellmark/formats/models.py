@@ -13,7 +13,7 @@ from bellmark.core.errors import InputError, discount, quoted
 from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import Outcomes
 from bellmark.formats.columns import ColumnNames, Layout
-from bellmark.formats.labels import find_slip
+from bellmark.formats.labels import find_slip, occurring
 from bellmark.formats.sheets import Source, is_frame, missing_file, spelled
 from bellmark.formats.table import Table, read_table
 
@@ -58,12 +58,10 @@ def read_model(
 
 def check_spelling(table: Table, states: Sequence[str], state: Ints, next_state: Ints, ended: Bools) -> None:
     """A slip in a next state's label would quietly make a terminal state."""
-    acted = np.zeros(len(states), bool)
-    acted[state] = True
+    acted = occurring(state, len(states))
     if acted.all():
         return
-    entered = np.zeros(len(states), bool)
-    entered[next_state[~ended]] = True
+    entered = occurring(next_state[~ended] if ended.any() else next_state, len(states))
     for broken in np.flatnonzero(entered & ~acted).tolist():
         if states[broken] in _SPREADSHEET_ERRORS:
             raise table.cell_error(table.columns["next_state"][0], (next_state == broken).argmax(), "a state, or empty")

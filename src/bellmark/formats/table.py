@@ -11,9 +11,10 @@ import polars as pl
 from bellmark.core.arrays import Bools, Floats, Ints
 from bellmark.core.errors import InputError, quoted
 from bellmark.formats.columns import ColumnNames, Layout, find_columns, likeness
-from bellmark.formats.labels import as_text, factorize, merge, number_keys, tidy
+from bellmark.formats.labels import as_text, factorize, merge, number_integers, number_keys, tidy
 from bellmark.formats.numbers import read_numbers
-from bellmark.formats.sheets import Sheet, Source, compound, open_sheet
+from bellmark.formats.sheets import Sheet, Source, compound
+from bellmark.formats.sources import open_sheet
 
 _TRUTHS = dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y"], True)
 _TRUTHS |= dict.fromkeys(["0", "0.0", "0,0", "false", "f", "no", "n", None], False)  # type: ignore[list-item]
@@ -96,16 +97,21 @@ class Table:
             codes, distinct = factorize(self.columns[role][at])
             return codes, tidy(distinct, guarded=guarded)
 
-        with ThreadPoolExecutor() as pool:
-            parts = [list(pool.map(partial(encode, at=at), roles)) for at in range(widths[0])]
-        merged = [merge(_respelled(part), alphabetical=alphabetical) for part in parts]
+        def together(at: int) -> tuple[list[Ints], pl.Series]:
+            cut = replaced and (roles[0], at) in replaced
+            if not cut and (numbered := number_integers([self.columns[role][at] for role in roles])):
+                return numbered
+            with ThreadPoolExecutor() as pool:
+                return merge(_respelled(list(pool.map(partial(encode, at=at), roles))), alphabetical=alphabetical)
+
+        merged = [together(at) for at in range(widths[0])]
         return merged[0] if len(merged) == 1 else _combine(merged)
 
     def numbers(self, *columns: pl.Series, optional: bool = False) -> list[Floats]:
         """Finite numbers, read together because they share a decimal mark. If `optional`, an empty cell is NaN."""
         columns = tuple(column if column.dtype.is_numeric() else _as_cells(column) for column in columns)
         frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
-        values = frame.select(pl.all().cast(pl.Float64, strict=False)).get_columns()
+        values = frame.lazy().cast(pl.Float64, strict=False).collect().get_columns()
         semicolons = any(sheet.origin == "semicolons" for sheet in self.sheets)
         unread = any(value.null_count() > column.null_count() for value, column in zip(values, columns, strict=True))
         if unread or self.decimal == "," or (semicolons and not self.decimal):
@@ -195,7 +201,7 @@ def read_table(source: Source, layout: Layout, columns: ColumnNames | None = Non
         raise InputError('columns maps roles to the names of columns, as in {"state": "from"}.')
     sources = source if isinstance(source, list | tuple) and source else [source]
     sheets = [open_sheet(one, partial(likeness, layout=layout, columns=columns or {})) for one in sources]
-    pieces, blanks = zip(*(_read_roles(sheet, layout, columns or {}) for sheet in sheets), strict=True)
+    pieces, blanks = zip(*(_read_roles(sheet, layout, columns or {}, decimal) for sheet in sheets), strict=True)
     for sheet, piece in zip(sheets, pieces, strict=True):
         for role in layout.roles:
             if len(piece.get(role, ())) != len(pieces[0].get(role, ())):
@@ -210,10 +216,13 @@ def read_table(source: Source, layout: Layout, columns: ColumnNames | None = Non
     return table
 
 
-def _read_roles(sheet: Sheet, layout: Layout, columns: ColumnNames) -> tuple[dict[str, list[pl.Series]], Ints]:
+def _read_roles(
+    sheet: Sheet, layout: Layout, columns: ColumnNames, decimal: str | None
+) -> tuple[dict[str, list[pl.Series]], Ints]:
     roles = find_columns(sheet.name, sheet.header, layout, columns)
     positions = sorted({position for positions in roles.values() for position in positions})
-    cells = dict(zip(positions, sheet.cells(positions), strict=True))
+    numeric = [roles[role][0] for role in ("probability", "reward") if role in roles and decimal != ","]
+    cells = dict(zip(positions, sheet.cells(positions, numeric), strict=True))
 
     first = cells[roles["state"][0]]
     blank = (first.is_null() | (first < "!") if first.dtype == pl.String else first.is_null()).arg_true()
