@@ -1,0 +1,66 @@
+import csv
+import zipfile
+
+import polars as pl
+import pytest
+
+import bellmark as bm
+from bellmark.formats.writing import write_table
+
+AWKWARD = ["=1+1", "@SUM(A1)", "+1", "-1", "-x", "'=x", "{=1}", "01", "1", "1.0", "NA", "Zürich", 'a, "b"', "a\nb"]
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv", "csv.gz", "parquet", "xlsx"])
+def test_a_written_table_reads_back_as_the_same_policy(tmp_path, ending):
+    actions = [*AWKWARD[:0:-1], None]
+    path = tmp_path / f"policy.{ending}"
+    write_table(pl.DataFrame({"state": AWKWARD, "value": float("-inf"), "action": actions}), path)
+    assert list(map(bm.read_policy(path), AWKWARD)) == actions
+    assert [file.name for file in tmp_path.iterdir()] == [path.name]
+
+
+def test_labels_never_become_formulas(tmp_path):
+    frame = pl.DataFrame({"state": AWKWARD, "action": pl.Series(AWKWARD, dtype=pl.Categorical)})
+    write_table(frame, tmp_path / "p.csv")
+    with (tmp_path / "p.csv").open(encoding="utf-8-sig", newline="") as file:
+        assert {cell for row in csv.reader(file) for cell in row if cell[0] in "=+-@"} == {"-1"}
+    write_table(frame, tmp_path / "p.xlsx")
+    sheet = zipfile.ZipFile(tmp_path / "p.xlsx").read("xl/worksheets/sheet1.xml")
+    assert b"=1+1" in sheet and b"<f" not in sheet
+
+
+def test_bad_places_to_write(tmp_path):
+    frame = pl.DataFrame({"state": ["a"]})
+    (tmp_path / "file").write_text("")
+    with pytest.raises(bm.InputError, match="must end in"):
+        write_table(frame, tmp_path / "p.doc")
+    with pytest.raises(bm.InputError, match="cannot be written"):
+        write_table(frame, tmp_path / "file/p.csv")
+
+
+def test_a_policy_with_probabilities():
+    policy = bm.read_policy(
+        pl.DataFrame({"s": [1, 1, 1, 2, 3], "a": ["x", "y", "x", "y", None], "p": ["1/4", "50%", ".25", "1", None]})
+    )
+    assert policy.probabilities.tolist() == [0.5, 0.5, 1]
+    assert {policy(1) for _ in range(60)} == {"x", "y"}
+    assert (policy("2"), policy(3), policy(4)) == ("y", None, None)
+
+
+def test_a_policy_for_each_step():
+    policy = bm.read_policy(pl.DataFrame({"step": [1, 0], "state": "a", "action": ["sell", "hold"]}))
+    assert (policy("a"), policy("a", step=1)) == ("hold", "sell")
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({}, 'row 1: the state "a" already has another action'),
+        ({"probability": [0.5, 0.4]}, r"rows 0-1\) add up to 0.9"),
+        ({"probability": [1.5, -0.5]}, "-0.5"),
+        ({"step": [1, 1]}, "no rows for step 0"),
+    ],
+)
+def test_policies_that_say_no_one_thing(columns, message):
+    with pytest.raises(bm.InputError, match=message):
+        bm.read_policy(pl.DataFrame({"state": "a", "action": ["x", "y"], **columns}))
