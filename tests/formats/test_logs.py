@@ -111,6 +111,12 @@ def test_paths_that_always_stop_at_one_state_show_it_among_cut_off_ones():
     assert found[3] == "d go 1 end" and found[6] == "c go 1 d|"
 
 
+def test_a_state_that_is_reached_only_at_the_time_limit_is_not_shown_to_end():
+    path = " / a,go,1,b / b,go,1,c / c,go,1,"
+    with pytest.raises(bm.InputError, match='"far"'):
+        steps("s,a,r,sp" + f"{path}far{path}far{path}b" * 20)
+
+
 def test_rows_after_a_named_terminal_state_are_dropped():
     assert steps("episode,s,a,r / 1,a,go,1 / 1,dead,wait,0 / 1,dead,wait,0", terminal=["dead"]) == ["a go 1 end"]
 

@@ -1,5 +1,4 @@
 import gzip
-import sys
 
 import numpy as np
 import pandas as pd
@@ -82,9 +81,10 @@ def test_other_formats(save, tmp_path, workbook):
 
 def test_pandas_frames_need_no_pyarrow(monkeypatch):
     frame = pd.DataFrame({"state": [1, 2], "action": ["go", 7], "next_state": [2, None], "p": 1, "r": [True, False]})
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    indexed = frame.set_index(["state", "action"])
+    monkeypatch.setattr(pl, "from_pandas", None)
     expected = [("1", "go", "2", 1, 1), ("2", "7", None, 1, 0)]
-    assert rows(frame) == rows(frame.set_index(["state", "action"])) == expected
+    assert rows(frame) == rows(indexed) == expected
 
 
 def test_whole_numbers_that_pandas_saved_with_a_point(save):

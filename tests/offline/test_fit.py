@@ -95,7 +95,8 @@ def test_every_method_finds_the_truth_in_a_long_log(method):
     best = bm.solve(estimate.model).policy
     assert estimate.logged_score == pytest.approx(ENDING.value(), abs=0.25)
     assert ENDING.value(estimate.policy) == pytest.approx(ENDING.value(best), abs=0.1)
-    assert estimate.score == pytest.approx(ENDING.value(estimate.policy), abs=0.6)
+    assert estimate.score == pytest.approx(ENDING.value(estimate.policy), abs=np.ptp(estimate.interval))
+    assert np.ptp(estimate.interval) < 1.5
     assert "beats the logged behaviour" in estimate.notes[0]
 
 

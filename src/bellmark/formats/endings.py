@@ -82,11 +82,15 @@ def settle(
     if choice == "terminal" or len(loose) >= max(2, 0.9 * len(stops)):
         return ends
 
-    # Paths also stop elsewhere. Then a state is terminal only if they stop at it too often for chance.
-    breaks = len(open_ended) - len(loose)
-    chance = (breaks + 1) / (breaks + np.count_nonzero(linked) + 2)
-    arrivals = np.bincount(rows.next_state[loose])
-    shown = (chance < 0.5) & (arrivals >= 5) & (chance**arrivals * len(states) < 1e-3)
+    # Paths also break off elsewhere. Then a state is terminal only if they stop at it too often for chance, and not
+    # just where a time limit would stop them.
+    last = np.flatnonzero(~linked)
+    length = np.diff(last, prepend=-1)[last.searchsorted(open_ended)]
+    broken = acted[rows.next_state[open_ended]]
+    chance = broken.sum() / (broken.sum() + linked.sum() + 1)
+    arrivals = np.bincount(rows.next_state[loose], minlength=len(states))
+    telling = np.bincount(rows.next_state[open_ended], length != length[broken].max(initial=0), len(states))
+    shown = (0 < chance < 0.5) & (2 * len(loose) >= len(stops)) & (chance**telling * len(states) < 1e-3)
     if len(unsure := np.flatnonzero((arrivals > 0) & ~shown)):
         unsure = unsure[np.argsort(-arrivals[unsure], kind="stable")]
         raise table.error(

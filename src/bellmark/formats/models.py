@@ -14,7 +14,7 @@ from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import Outcomes
 from bellmark.formats.columns import ColumnNames, Layout
 from bellmark.formats.labels import find_slip, occurring
-from bellmark.formats.sheets import Source, is_frame, missing_file, spelled
+from bellmark.formats.sheets import Source, is_frame, spelled
 from bellmark.formats.table import Table, read_table
 
 MODEL = Layout("model", ("state", "action", "next_state", "probability", "reward"), ("terminated",))
@@ -75,14 +75,15 @@ def check_spelling(table: Table, states: Sequence[str], state: Ints, next_state:
 
 def with_start(mdp: MDP, start: Any, *, normalize: bool = False) -> MDP:
     """The model with a start: a state, {state: probability}, an array, or a table of states and probabilities."""
-    if isinstance(start, str) and start.strip() not in mdp.states:
-        if Path(start).expanduser().exists():
-            start = Path(start)
-        elif Path(start).suffix[1:].isalpha():
-            raise missing_file(Path(start))
+    text = isinstance(mdp.states[0], str)
+    own = {} if text else {spelled(label): label for label in mdp.states}  # text also finds an environment's states
     if not (is_frame(start) or isinstance(start, os.PathLike)):
-        as_text = isinstance(start, Hashable) and isinstance(mdp.states[0], str) and start not in mdp.states
-        return mdp.starting(spelled(start) if as_text else start)
+        if not isinstance(start, Hashable) or start in mdp.states:
+            return mdp.starting(start)
+        label = own.get(spelled(start), spelled(start))
+        named = Path(str(start)).expanduser()
+        if label in mdp.states or not (named.is_file() or named.suffix[1:].isalpha()):
+            return mdp.starting(label)
 
     table = read_table(start, START)
     [state], labels = table.labels("state")
@@ -90,7 +91,6 @@ def with_start(mdp: MDP, start: Any, *, normalize: bool = False) -> MDP:
     [probability] = table.numbers(*table.columns["probability"])
     table.require("probability", probability >= 0, "from 0 to 1")
     weights = np.bincount(state, probability / (probability.sum() or 1) if normalize else probability)
-    own = {spelled(label): label for label in mdp.states}
     try:
         return mdp.starting({own.get(label, label): weight for label, weight in zip(labels, weights, strict=True)})
     except InputError as error:

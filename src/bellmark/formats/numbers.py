@@ -13,8 +13,10 @@ _CURRENCY = r"\p{Sc}"
 
 
 def _grouped(decimal: str, thousands: str) -> str:
-    whole = rf"\d*|[1-9]\d{{0,2}}(?:[{thousands}' ]\d{{3}})+|[1-9]\d?(?:[{thousands}]\d\d)+[{thousands}]\d{{3}}"
-    return rf"^(?:{whole})(?:[{decimal}]\d*)?(?:[eE][+-]?\d+)?$"
+    threes = rf"[1-9]\d{{0,2}}(?:[{thousands}' ]\d{{3}})+"
+    lakhs = rf"[1-9]\d?(?:[{thousands}]\d\d)+[{thousands}]\d{{3}}"
+    fraction = rf"(?:[{decimal}]\d*)?"
+    return rf"^(?:\d*{fraction}(?:[eE][+-]?\d+)?|(?:{threes}|{lakhs}){fraction})$"
 
 
 class Readings(NamedTuple):

@@ -28,7 +28,8 @@ def read_policy(source: Source, *, columns: ColumnNames | None = None) -> FixedP
 
     step = _steps(table) if "step" in table.columns else np.zeros_like(state)
     choices = np.full((step.max() + 1, len(states)), -1)
-    choices[step[::-1], state[::-1]] = action[::-1]
+    entries, first = np.unique(np.ravel_multi_index((step, state), choices.shape), return_index=True)
+    choices.flat[entries] = action[first]
     clash = choices[step, state] != action
     if clash.any():
         raise table.error(

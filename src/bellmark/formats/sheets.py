@@ -51,7 +51,7 @@ def unreadable(name: str, error: Exception) -> InputError:
     cause = str(error).strip().partition("\n")[0][:120]
     if isinstance(error, UnicodeError) or "utf-8" in cause.lower():
         return InputError(f'{name} is not UTF-8 text. Save it as "CSV UTF-8", or as xlsx or Parquet with that ending.')
-    if "CSV malformed" in cause or "as dtype `str`" in cause:
+    if "CSV malformed" in cause or "as dtype `str`" in str(error):
         return InputError(
             f'{name}: a quotation mark is never closed. Quote a cell that contains one, and double it: "5"" pipe".'
         )
