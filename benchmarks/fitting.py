@@ -145,7 +145,9 @@ def speed() -> None:
             world = make()
             world.log(2_000_000, 0, most_rows=10_000_000).write_csv(path)
             gamma = world.mdp.gamma
-            alone = f"import bellmark; bellmark.fit({str(path)!r}, gamma={gamma}); print(open('/proc/self/status').read())"
+            alone = (
+                f"import bellmark; bellmark.fit({str(path)!r}, gamma={gamma}); print(open('/proc/self/status').read())"
+            )
             status = subprocess.run([sys.executable, "-c", alone], capture_output=True, text=True, check=True).stdout
             peak = int(status.partition("VmHWM:")[2].split()[0]) / 1e6
             times = race(lambda gamma=gamma: bm.fit(path, gamma=gamma), lambda: pl.read_csv(path))

@@ -51,7 +51,9 @@ if __name__ == "__main__":
         "numbered, 100 rows a state": lambda: random_model(rows, 10, 10),
         "numbered, 20 rows a state": lambda: random_model(rows, 4, 5),
         "named, 20 rows a state": lambda: named(random_model(rows, 4, 5)),
-        "numbered, 100 rows a state, shuffled": lambda: random_model(rows, 10, 10).sample(fraction=1, shuffle=True, seed=0),
+        "numbered, 100 rows a state, shuffled": lambda: random_model(rows, 10, 10).sample(
+            fraction=1, shuffle=True, seed=0
+        ),
     }
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.csv")

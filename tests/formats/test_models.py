@@ -75,7 +75,13 @@ def test_other_formats(save, tmp_path, workbook):
     frame = pl.read_csv(save(PLAIN))
     frame.write_parquet(tmp_path / "model [1].PARQUET")
     book = workbook(notes=[["Read me"]], model=[["Machines"], [], frame.columns, *ROWS])
-    for source in (frame, frame.lazy(), tmp_path / "model [1].PARQUET", book, save(gzip.compress(PLAIN.encode()), "m.gz")):
+    for source in (
+        frame,
+        frame.lazy(),
+        tmp_path / "model [1].PARQUET",
+        book,
+        save(gzip.compress(PLAIN.encode()), "m.gz"),
+    ):
         assert rows(source) == ROWS
 
 
@@ -186,9 +192,9 @@ def test_starts(save):
     frame = pl.DataFrame({"state": ["new", "worn"], "probability": [0.75, 0.25]})
     assert start(file) == start(str(file)) == start(frame) == start({"new": 0.75, "worn": 0.25}) == [0.75, 0.25]
     assert start("worn") == [0, 1]
-    for given, message in (("strat.csv", "no file"), ("wron", 'Did you mean "worn"'), (frame[:1], "add up to 0.75")):
+    for wrong, message in (("strat.csv", "no file"), ("wron", 'Did you mean "worn"'), (frame[:1], "add up to 0.75")):
         with pytest.raises(bm.InputError, match=message):
-            start(given)
+            start(wrong)
 
 
 @settings(max_examples=30)

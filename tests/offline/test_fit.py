@@ -158,7 +158,9 @@ def test_costs_are_minimised():
 
 
 def test_a_few_lucky_rows_do_not_set_aside_many():
-    estimate = fit(log_of(*[("s", "safe", 1, None)] * 200, *[("s", "gamble", 10, None)] * 3, ("t", "x", 0, None)), gamma=1)
+    estimate = fit(
+        log_of(*[("s", "safe", 1, None)] * 200, *[("s", "gamble", 10, None)] * 3, ("t", "x", 0, None)), gamma=1
+    )
     assert (estimate.policy("s"), estimate.policy("t"), estimate.policy("unseen")) == (None, None, None)
 
 
@@ -217,14 +219,19 @@ def test_large_chains_against_a_dense_solve(slow):
     rng = np.random.default_rng(0)
     chances = (np.eye(900, k=1) + np.eye(900, k=-1)) / 2 if slow else 0.99 * rng.dirichlet(np.ones(300), 300)
     reward, start = rng.normal(size=len(chances)), np.eye(len(chances))[150]
-    chain, inverse = Chain(sp.csr_array(chances), reward, 1), np.linalg.inv(np.eye(len(chances)) - chances)
+    chain, inverse = (
+        Chain(sp.eye_array(len(reward), format="csr"), *[sp.csr_array(chances / 2)] * 2, reward, 1),
+        np.linalg.inv(np.eye(len(chances)) - chances),
+    )
     assert chain.values() == pytest.approx(inverse @ reward, rel=1e-6)
     assert chain.visits(start) == pytest.approx(start @ inverse, rel=1e-6)
 
 
 def test_a_binned_policy_takes_raw_measurements():
     rng = np.random.default_rng(0)
-    log = pl.DataFrame({"age": rng.uniform(0, 90, 800), "ill": rng.random(800) < 0.5, "dose": rng.integers(2, size=800)})
+    log = pl.DataFrame(
+        {"age": rng.uniform(0, 90, 800), "ill": rng.random(800) < 0.5, "dose": rng.integers(2, size=800)}
+    )
     log = log.with_columns(drug=pl.lit("x"), reward=(pl.col("age") >= 65) == pl.col("dose").cast(bool), done=True)
     columns = {"state": ["age", "ill"], "action": ["drug", "dose"]}
     policy = fit(log, gamma=1, columns=columns, bins={"age": [18, 65]}).policy
@@ -261,7 +268,12 @@ def test_a_given_policy_that_loops():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"gamma": None}, "gamma"), ({"method": "drect"}, '"direct"'), ({"alpha": 0.5}, "alpha"), ({"bins": 3}, "numbers")],
+    [
+        ({"gamma": None}, "gamma"),
+        ({"method": "drect"}, '"direct"'),
+        ({"alpha": 0.5}, "alpha"),
+        ({"bins": 3}, "numbers"),
+    ],
 )
 def test_bad_settings(cases, options, message):
     with pytest.raises(bm.InputError, match=message):

@@ -16,7 +16,8 @@ _DAYS = [
     *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y"),
 ]
 _CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
-_TIMES = ["", *(f" {clock}" for clock in _CLOCKS), " %H:%M:%S%.f%#z", " %H:%M%#z", " %H:%M:%S%.f %#z"]
+_TIMES = ["", *_CLOCKS, "%H:%M:%S%.f%#z", "%H:%M%#z", "%H:%M:%S%.f %#z"]
+_YEAR_1000 = int(np.datetime64("1000", "us").astype(np.int64))  # %Y also takes a day such as "01" for a year
 
 
 class Entries(NamedTuple):
@@ -126,6 +127,8 @@ def _steps(table: Table) -> tuple[list[Array], bool]:
 
 def _times(table: Table, column: pl.Series) -> Ints:
     """Reads every cell day first, and then month first. Where both work, they must agree on the order."""
+    if (form := _form(column.head(1), ["%Y-%m-%d"], " T")) and not (times := _parse(column, form)).null_count():
+        return times.to_numpy()
     codes, distinct = factorize(column)
     text = tidy(distinct, guarded=False).str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r" ?(Z|UTC)$", "+00:00")
     text = text.str.replace(r"^(\d{4}-\d\d)$", "$1-01").str.replace(r"^(\d\d?:)", "2000-01-01 $1")
@@ -149,16 +152,23 @@ def _times(table: Table, column: pl.Series) -> Ints:
 def _read_times(text: pl.Series, days: list[str]) -> pl.Series:
     """Microseconds, or null from the first cell on that fits no format."""
     found = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
-    while len(unread := found.is_null().arg_true()):
-        for form in (day + time for day in days for time in _TIMES):
-            if _parse(text.gather(unread[:1]), form).count():
-                found = found.scatter(unread, _parse(text.gather(unread), form))
-                break
-        else:
-            break
+    while len(unread := found.is_null().arg_true()) and (form := _form(text.gather(unread[:1]), days, " ")):
+        found = found.scatter(unread, _parse(text.gather(unread), form))
     return found
 
 
+def _form(cell: pl.Series, days: list[str], joints: str) -> str | None:
+    forms = (day + (time and joint + time) for day in days for joint in joints for time in _TIMES)
+    return next((form for form in forms if _parse(cell, form).count()), None)
+
+
 def _parse(text: pl.Series, form: str) -> pl.Series:
-    times = text.str.to_datetime(form, time_unit="us", strict=False, cache=False)
-    return times.to_physical().set((times.dt.year() < 1000).fill_null(False), None)  # %Y also takes "01"
+    times = pl.first().str.to_datetime(form, time_unit="us", strict=False, cache=False).to_physical()
+    return (
+        text.to_frame()
+        .lazy()
+        .select(times)
+        .select(pl.when(pl.first() > _YEAR_1000).then(pl.first()))
+        .collect(engine="streaming")
+        .to_series()
+    )

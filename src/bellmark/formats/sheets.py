@@ -24,8 +24,8 @@ Likeness = Callable[[Sequence[str]], int]
 class Sheet(NamedTuple):
     name: str
     header: list[str]
-    cells: Callable[[list[int], list[int]], list[pl.Series]]
-    """Reads the columns at these positions. The second list names those that may come as plain numbers."""
+    cells: Callable[[list[int], list[int], str | None], list[pl.Series]]
+    """Reads the columns at these positions. It is also told which hold numbers, and the decimal mark if given."""
     first_row: int
     """What the first row of cells is called: as a spreadsheet shows it, or 0 in a frame or a Parquet file."""
     origin: Literal["text", "semicolons", "workbook", "typed"]

@@ -36,7 +36,7 @@ def open_sheet(source: Source, likeness: Likeness) -> Sheet:
 
 def _polars(name: str, frame: pl.LazyFrame) -> Sheet:
     header = frame.collect_schema().names()
-    return Sheet(name, header, lambda positions, _: collect(name, frame.select(pl.nth(positions))), 0, "typed")
+    return Sheet(name, header, lambda positions, *_: collect(name, frame.select(pl.nth(positions))), 0, "typed")
 
 
 def _pandas(frame: Any) -> Sheet:
@@ -56,4 +56,6 @@ def _pandas(frame: Any) -> Sheet:
         return texts.gather(codes)
 
     header = [str(name) for name in frame.columns]
-    return Sheet("the frame", header, lambda positions, _: [convert(frame.iloc[:, at]) for at in positions], 0, "typed")
+    return Sheet(
+        "the frame", header, lambda positions, *_: [convert(frame.iloc[:, at]) for at in positions], 0, "typed"
+    )

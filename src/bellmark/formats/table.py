@@ -221,8 +221,8 @@ def _read_roles(
 ) -> tuple[dict[str, list[pl.Series]], Ints]:
     roles = find_columns(sheet.name, sheet.header, layout, columns)
     positions = sorted({position for positions in roles.values() for position in positions})
-    numeric = [roles[role][0] for role in ("probability", "reward") if role in roles and decimal != ","]
-    cells = dict(zip(positions, sheet.cells(positions, numeric), strict=True))
+    numeric = [roles[role][0] for role in ("probability", "reward") if role in roles]
+    cells = dict(zip(positions, sheet.cells(positions, numeric, decimal), strict=True))
 
     first = cells[roles["state"][0]]
     blank = (first.is_null() | (first < "!") if first.dtype == pl.String else first.is_null()).arg_true()

@@ -63,13 +63,14 @@ def open_text(path: Path, likeness: Likeness) -> Sheet:
         spare = pl.nth(width).str.len_bytes() > pl.nth(width).str.starts_with(" ").cast(pl.UInt32)
         return collect(name, cells.select(pl.nth(positions), spare))
 
-    def read(positions: list[int], numeric: list[int]) -> list[pl.Series]:
+    def read(positions: list[int], numeric: list[int], decimal: str | None) -> list[pl.Series]:
         columns = []
         if len(start) == _HEAD_BYTES:  # a long file is read much faster with the types that its first rows have
             types = _whole_numbers(head, [at for at in positions if at not in numeric])
             if types and (zipped or content is not path or _has_padded_number(path, head.separator)):
                 types = {}
-            if head.separator != ";" and all(_PLAIN.fullmatch(cell) for at in numeric for cell in _cells(head, at)):
+            points = head.separator != ";" and decimal != ","
+            if points and all(_PLAIN.fullmatch(cell) for at in numeric for cell in _cells(head, at)):
                 types |= dict.fromkeys(numeric, pl.Float64())
             with suppress(InputError):
                 columns = parse(positions, types)

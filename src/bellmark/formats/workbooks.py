@@ -32,9 +32,12 @@ def open_workbook(path: Path, likeness: Likeness) -> Sheet:
             f'{path}: the sheets "{sheet}" and "{rivals[0]}" both hold such a table. Save the right one on its own.'
         )
 
-    def read(positions: list[int], _: list[int]) -> list[pl.Series]:
+    def read(positions: list[int], numeric: list[int], _: str | None) -> list[pl.Series]:
         views = (load(sheet, dtype)[row + 1 :, positions] for dtype in ("string", "float", "boolean"))
-        columns = [_workbook_cells(*cells) for cells in zip(*views, strict=True)]
+        columns = [
+            _workbook_cells(text, number, truth, at in numeric)
+            for at, text, number, truth in zip(positions, *views, strict=True)
+        ]
         places = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=1).available_columns()
         _refuse_errors(
             path, {places[at].absolute_index: column for at, column in zip(positions, columns, strict=True)}, row + 2
@@ -44,13 +47,13 @@ def open_workbook(path: Path, likeness: Likeness) -> Sheet:
     return Sheet(str(path), [cell.strip() for cell in heads[sheet][row]], read, row + 2, "workbook")
 
 
-def _workbook_cells(text: pl.Series, number: pl.Series, truth: pl.Series) -> pl.Series:
+def _workbook_cells(text: pl.Series, number: pl.Series, truth: pl.Series, amounts: bool) -> pl.Series:
     """One column from three readings of it. As text, numbers are rounded. As truth values, only texts are null."""
     numeric = truth.is_not_null() & text.cast(pl.Float64, strict=False).is_not_null()
     if numeric.sum() == text.count():
         return number
     digits = number.cast(pl.String).str.strip_suffix(".0")
-    if text.str.contains(r"^[-+(]?[\d. ]*\d,\d").any():  # beside decimal commas, 1.234 must not look like thousands
+    if amounts or text.str.contains(r"^[-+(]?[\d. ]*\d,\d").any():  # 1.234 must not look like thousands
         digits = digits.str.replace(r"(\.\d{3})$", "${1}0")
     return digits.zip_with(numeric, text)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, Ints
 from bellmark.offline.chains import Chain
-from bellmark.offline.model import CountedModel, ratio
+from bellmark.offline.model import CountedModel, Step, ratio
 
 CAUTION = 0.75
 _LEAST_ROWS = 2
@@ -24,15 +24,16 @@ class Doubt(NamedTuple):
     """The weight of a pair's own rows, n / (n + k). The rest goes to all the rows of its state."""
 
 
-def doubt(model: CountedModel, values: Floats) -> Doubt:
+def doubt(model: CountedModel, step: Step) -> Doubt:
     """Empirical Bayes: k is the variance of one step over the variance between the actions of a state."""
-    state, visits = model.tally.state, model.visits
-    between = model.by_state(visits * model.advantages(values) ** 2)
+    state, visits = model.census.state, model.visits
+    between = model.by_state(visits * step.advantage**2)
     rivals = (model.by_state(np.sign(visits)) - 1).clip(0)
 
     # A few rows that happen to agree prove little, so each variance starts from that of a wider pool.
-    scatter, spare = model.scatter(values), (visits - 1).clip(0)
-    overall = (scatter.sum() + between.sum() / max(rivals.sum(), 1) / len(values)) / (spare.sum() + 1 / len(values))
+    scatter, spare = step.scatter, (visits - 1).clip(0)
+    sliver = 1 / len(rivals)  # of the variance between actions, for a log whose steps never scatter
+    overall = (scatter.sum() + sliver * between.sum() / max(rivals.sum(), 1)) / (spare.sum() + sliver)
     of_state = (model.by_state(scatter) + FEW_ROWS * overall) / (model.by_state(spare) + FEW_ROWS)
     variance = (scatter + FEW_ROWS * of_state[state]) / (spare + FEW_ROWS)
 
@@ -48,7 +49,7 @@ def hedged(model: CountedModel, weights: Floats, trust: Floats) -> Floats:
     That is the same as adding k rows of its state's pool to each pair. It ends wherever the logged behaviour ends.
     """
     followed = weights * trust
-    return followed + (1 - model.by_state(followed)).clip(0)[model.tally.state] * model.usual
+    return followed + (1 - model.by_state(followed)).clip(0)[model.census.state] * model.usual
 
 
 def certain(model: CountedModel, choice: Ints) -> Floats:
@@ -74,26 +75,26 @@ class Outlook(NamedTuple):
 def outlook(model: CountedModel, choice: Ints) -> Outlook:
     values = model.usual_values
     for _ in range(2):  # the doubt depends on the values, and they on it
-        variance, trust = doubt(model, values)
+        variance, trust = doubt(model, model.look_ahead(values))
         chain = model.chain(hedged(model, certain(model, choice), trust))
         values = chain.values(values)
-    return Outlook(chain, values, variance, trust * model.advantages(values))
+    return Outlook(chain, values, variance, trust * model.look_ahead(values).advantage)
 
 
 def best_pairs(model: CountedModel, worth: Floats) -> Ints:
     """Each state's first pair of the greatest worth."""
-    tally = model.tally
-    tops = np.flatnonzero(worth == np.maximum.reduceat(worth, tally.first_pair[:-1])[tally.state])
-    return tops[np.searchsorted(tops, tally.first_pair[:-1])]
+    census = model.census
+    tops = np.flatnonzero(worth == np.maximum.reduceat(worth, census.first_pair[:-1])[census.state])
+    return tops[np.searchsorted(tops, census.first_pair[:-1])]
 
 
 def advise(model: CountedModel, caution: float) -> Ints:
     """The pair to choose in each state, or -1 to go on as before."""
-    visits, tally = model.visits, model.tally
-    most = np.maximum.reduceat(visits, tally.first_pair[:-1])[tally.state]
+    visits, census = model.visits, model.census
+    most = np.maximum.reduceat(visits, census.first_pair[:-1])[census.state]
     # A handful of rows may set aside another handful, but not a practice that has many.
     allowed = (visits >= FEW_ROWS) | ((visits >= _LEAST_ROWS) & (FEW_ROWS * visits > most))
-    choice, values = np.full(model.tally.n_states, -1), model.usual_values
+    choice, values = np.full(model.census.n_states, -1), model.usual_values
     for _ in range(_ROUNDS):
         choice, values = _improve(model, caution, allowed, choice, values)
         if not len(culprits := loop_makers(model, choice)):
@@ -102,20 +103,22 @@ def advise(model: CountedModel, caution: float) -> Ints:
         choice[culprits] = -1
     choice = without_loops(model, choice)
     only = (model.usual == 1) & allowed  # going on as before is this very action
-    choice[model.tally.state[only]] = np.flatnonzero(only)
+    choice[model.census.state[only]] = np.flatnonzero(only)
     return choice
 
 
 def _improve(model: CountedModel, caution: float, allowed: Bools, choice: Ints, values: Floats) -> tuple[Ints, Floats]:
     """Policy iteration on the hedged model, in which leaving the usual costs `caution` standard errors of its gain."""
     for turn in range(_ROUNDS):
+        step = model.look_ahead(values)
         if turn < 3:  # after that the model stays fixed, so that the iteration ends
-            variance, trust = doubt(model, values)
-            penalty = caution * np.sqrt(variance * ratio(1 - model.usual, model.visits)) * trust
-        gain = np.where(allowed, trust * model.advantages(values) - penalty, -np.inf)
+            variance, trust = doubt(model, step)
+            error = trust * np.sqrt(variance * ratio(1 - model.usual, model.visits))
+            penalty = caution * error
+        gain = np.where(allowed, trust * step.advantage - penalty, -np.inf)
         best = best_pairs(model, gain)
         now = np.where(choice < 0, 0, gain[choice])
-        better = gain[best].clip(0) > now + 1e-8 * np.abs(values).max()
+        better = gain[best].clip(0) > now + 0.01 * error[best] + 1e-9 * np.abs(values).max()
         if not better.any():
             break
         choice = np.where(better, np.where(gain[best] > 0, best, -1), choice)

@@ -8,14 +8,13 @@ from bellmark.formats.logs import Log
 from bellmark.offline.intervals import Units, start_influence, surprises
 from bellmark.offline.model import CountedModel, ratio
 from bellmark.offline.scoring import Measured
-from bellmark.tabular.counting import Tally
+from bellmark.tabular.counting import Census
 from bellmark.tabular.returns import direct_utilities, rewards_to_go
 
 
 def counted(log: Log, gamma: float) -> CountedModel:
     """The model of the whole log, which is refused if its total has no limit."""
-    tally = Tally(log.experience, len(log.states), len(log.actions))
-    model = CountedModel(tally, tally.count(), gamma)
+    model = CountedModel(Census(log.experience, len(log.states), len(log.actions)), gamma)
     if len(model.endless):
         raise InputError(
             f"{log.name}: from the state {quoted(log.states[model.endless[0]])} the log goes on collecting rewards and "
@@ -33,18 +32,17 @@ def counted(log: Log, gamma: float) -> CountedModel:
 def on_model(model: CountedModel, units: Units, flow: Floats, values: Floats) -> Measured:
     """The counted model's value for a policy with these values and these expected visits to each pair."""
     score, influence = start_influence(units, values[units.start])
-    q = model.reward + model.gamma * model.ahead(values)
-    pulls = surprises(model, units, np.arange(units.size), values, q, flow / model.visits)
+    pulls = surprises(model, units, np.arange(units.size), values, flow / model.visits, by_action=True)
     return Measured(score, influence + pulls)
 
 
 def by_model(model: CountedModel, units: Units) -> Measured:
     """The behaviour's own choices are counted too, so they are part of the noise."""
-    values, state = model.usual_values, model.tally.state
+    values, state = model.usual_values, model.census.state
     visits = model.usual_chain.visits(units.start_distribution(len(values)))[:-1]
     score, influence = start_influence(units, values[units.start])
     weight = (visits / model.state_visits)[state]
-    return Measured(score, influence + surprises(model, units, np.arange(units.size), values, values[state], weight))
+    return Measured(score, influence + surprises(model, units, np.arange(units.size), values, weight))
 
 
 def by_returns(log: Log, units: Units, gamma: float) -> tuple[Floats, Measured | None]:

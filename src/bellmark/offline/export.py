@@ -14,20 +14,20 @@ from bellmark.offline.model import ratio
 def counted_mdp(log: Log, gamma: float) -> MDP:
     """It starts where the log's episodes do. The average state is there only if some step leads to it."""
     model = counted(log, gamma)
-    tally, n_states = model.tally, len(log.states)
-    pair, mean = tally.pair_of_outcome, ratio(model.counts.rewards, model.counts.times)
-    pairs = np.arange(len(model.visits))
-    last = tally.first_outcome[1:] - 1
+    census, n_states = model.census, len(log.states)
+    counts, pairs = census.count(), np.arange(len(model.visits))
+    pair, ends = np.repeat(pairs, np.diff(census.first_outcome)), census.next_state == census.ended
+    ending_reward = ratio(census.by_pair(counts.rewards * ends), census.by_pair(counts.times * ends))
     parts = [
-        (pair, np.minimum(tally.next_state, n_states), model.transitions.data, mean),
+        (pair, census.columns, model.transitions.data, ratio(counts.rewards, counts.times)),
         (pairs, np.full(len(pairs), n_states), model.lost, model.reward),
-        (pairs, np.full(len(pairs), -1), model.ending, mean[last]),
+        (pairs, np.full(len(pairs), -1), model.ending, ending_reward),
     ]
     pair, after, probability, reward = (np.concatenate(column) for column in zip(*parts, strict=True))
     # Steps with an unknown next state have no outcome of their own, but their rewards count.
     missing = model.reward - np.bincount(pair, probability * reward)
     reward += np.where(np.abs(missing) > 1e-12 * np.abs(reward).max(), missing, 0)[pair]
-    state, action, states, actions = tally.state[pair], tally.action[pair], log.states, log.actions
+    state, action, states, actions = census.state[pair], census.action[pair], log.states, log.actions
     if model.lost.any():
         row, average = model.average_row
         states, actions = [*states, _new("(unknown)", states)], [*actions, _new("(any)", actions)]

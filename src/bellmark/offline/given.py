@@ -22,7 +22,7 @@ from bellmark.offline.export import counted_mdp
 from bellmark.offline.intervals import Units, split
 from bellmark.offline.model import CountedModel
 from bellmark.offline.policy import LogPolicy
-from bellmark.offline.scoring import Score, coverage
+from bellmark.offline.scoring import Score, coverage, thin_variance
 from bellmark.offline.wording import BIAS, verdict
 
 _DRAWS = 400
@@ -67,12 +67,12 @@ def _score(model: CountedModel, units: Units, log: Log, weights: Floats, unlogge
     if blind > visits.sum() / 2:
         return Score(None, None, covered), blind / visits.sum()
 
-    flow = visits[model.tally.state] * followed
+    flow = visits[model.census.state] * followed
     measured = on_model(model, units, flow, values)
-    expected = float(flow**2 @ (doubt(model, values).variance / model.visits))
-    missed = max(expected - float(measured.influence @ measured.influence), 0)
+    step = model.look_ahead(values)
+    missed = thin_variance(model, flow, doubt(model, step).variance, measured.influence)
     # Each step in the dark may differ from the usual by as much as the logged steps of a state differ from each other.
-    spread = (model.scatter(values).sum() + model.visits @ model.advantages(values) ** 2) / model.visits.sum()
+    spread = (step.scatter.sum() + model.visits @ step.advantage**2) / model.visits.sum()
     margin = blind * float(max(np.sqrt(spread), log.experience.reward.std())) if blind else 0
     measured = measured._replace(more_variance=missed, margin=margin)
     return measured.against(by_model(model, units), covered), blind / visits.sum()
@@ -83,8 +83,8 @@ def _ending(model: CountedModel, weights: Floats) -> tuple[Floats, Bools]:
 
     A loop that rests on few rows gets one row of the usual behaviour for each pair. A real one stops the episode.
     """
-    state, trust = model.tally.state, np.ones(len(weights))
-    stopped, endless = np.zeros((2, model.tally.n_states), bool)
+    state, trust = model.census.state, np.ones(len(weights))
+    stopped, endless = np.zeros((2, model.census.n_states), bool)
     while True:
         followed = hedged(model, weights, trust) * ~stopped[state]
         if model.gamma < 1 or ((loop := model.loops(followed)) < 0).all():
@@ -99,7 +99,7 @@ def _weights(choices: Choices, log: Log, model: CountedModel) -> tuple[Floats, F
     state, action, probability = choices[:3]
     own = {label: position for position, label in enumerate(log.actions)}
     action = np.array([own.get(spelled(label), own.get(str(label), -1)) for label in choices.labels], int)[action]
-    keys, wanted = model.tally.state * len(own) + model.tally.action, state * len(own) + action
+    keys, wanted = model.census.state * len(own) + model.census.action, state * len(own) + action
     pair = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
     logged = (action >= 0) & (keys[pair] == wanted)
     weights = np.bincount(pair, probability * logged, len(keys)).astype(float)

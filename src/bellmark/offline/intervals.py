@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from bellmark.core.arrays import Floats, Ints
+from bellmark.core.arrays import Bools, Floats, Ints
 from bellmark.core.experience import Experience
 from bellmark.core.jit import kernel
 from bellmark.offline.model import CountedModel, ratio
@@ -51,26 +51,42 @@ def split(experience: Experience, starts: Ints) -> Units:
 
 
 def surprises(
-    model: CountedModel, units: Units, chosen: Ints, values: Floats, expected: Floats, weight: Floats
+    model: CountedModel, units: Units, chosen: Ints, values: Floats, weight: Floats, *, by_action: bool = False
 ) -> Floats:
-    """Σ weight(s, a) (r + γ V(s′) − expected(s, a)) over the rows of each chosen unit."""
-    tally, sums = model.tally, np.zeros(len(chosen))
-    pair = tally.pair_of_outcome
-    onward = ratio(model.ahead(values), 1 - model.ending)[pair]
-    after = np.append(values, 0)[tally.next_state]
-    # A step whose next state is unknown tells nothing of it, and the steps that stand in for it tell that much more.
-    after = np.where(tally.next_state < tally.unknown, onward + model.stand_in[pair] * (after - onward), after)
-    after = np.where(tally.next_state == tally.unknown, onward, after)
-    terms = np.column_stack([weight[pair], model.gamma * after - expected[pair]])
-    _add_up(units.first_row, chosen, tally.outcome_of_step, tally.experience.reward, terms, sums)
+    """Σ weight(s, a) (r + γ V(s′) − V(s)) over the rows of each chosen unit. `by_action` puts Q(s, a) for V(s)."""
+    census, sums, ahead = model.census, np.zeros(len(chosen)), model.look_ahead(values).ahead
+    expected = model.reward + model.gamma * ahead if by_action else values[census.state]
+    of_pairs = np.column_stack([weight, expected, ratio(ahead, 1 - model.ending), model.stand_in])
+    _, _, reward, next_state, terminated, _ = census.experience
+    _add_up(
+        units.first_row,
+        chosen,
+        census.pair_of_step,
+        reward,
+        next_state,
+        terminated,
+        of_pairs,
+        values,
+        model.gamma,
+        sums,
+    )
     return sums
 
 
 @kernel
-def _add_up(first_row: Ints, chosen: Ints, outcome: Ints, reward: Floats, terms: Floats, sums: Floats) -> None:
+def _add_up(
+    first_row: Ints, chosen: Ints, pair: Ints, reward: Floats, next_state: Ints, terminated: Bools,
+    of_pairs: Floats, values: Floats, gamma: float, sums: Floats,
+) -> None:  # fmt: skip
     for at, unit in enumerate(chosen):
         for row in range(first_row[unit], first_row[unit + 1]):
-            sums[at] += terms[outcome[row], 0] * (reward[row] + terms[outcome[row], 1])
+            p = pair[row]
+            weight, expected, after, stand_in = of_pairs[p, 0], of_pairs[p, 1], of_pairs[p, 2], of_pairs[p, 3]
+            if terminated[row]:
+                after = 0.0
+            elif next_state[row] >= 0:  # it also speaks for the steps whose next state is unknown
+                after += stand_in * (values[next_state[row]] - after)
+            sums[at] += weight * (reward[row] + gamma * after - expected)
 
 
 def start_influence(units: Units, first_values: Floats) -> tuple[float, Floats]:

@@ -1,13 +1,16 @@
 """The model counted from a log, or from part of one, made whole where the log has gaps."""
 
 from functools import cached_property
+from typing import NamedTuple, cast
 
 import numpy as np
 import scipy.sparse as sp
 
 from bellmark.core.arrays import Bools, Floats, Ints
+from bellmark.core.jit import kernel
+from bellmark.core.rows import offsets
 from bellmark.offline.chains import Chain, closed_loops
-from bellmark.tabular.counting import Counts, Tally
+from bellmark.tabular.counting import Census
 
 PROVEN_LOOP = 20
 """A loop that the log never leaves is taken to be real from this many rows for each of its states."""
@@ -18,30 +21,47 @@ def ratio(top: Floats, bottom: Floats) -> Floats:
     return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)
 
 
+class Step(NamedTuple):
+    """For each pair, what one step toward some values brings."""
+
+    ahead: Floats
+    """Σ P̂(s′ | s, a) V(s′)."""
+    advantage: Floats
+    """Q(s, a) less its mean over the logged actions of s."""
+    scatter: Floats
+    """Σ (r + γ V(s′) − Q(s, a))² over the pair's rows."""
+
+
 class CountedModel:
-    """P̂ and R̂ over the pairs of a tally. A policy is an array of weights, π(a | s) for each pair.
+    """P̂ and R̂ over the pairs of a census. A policy is an array of weights, π(a | s) for each pair.
 
     A step whose next state is unknown, or was never acted in, did not end. It goes on as the other steps of its pair
     that went on. If there are none it goes to one more state, the last, which stands for an average row of the log.
     """
 
-    def __init__(self, tally: Tally, counts: Counts, gamma: float) -> None:
-        self.tally, self.counts, self.gamma = tally, counts, gamma
-        self.visits = tally.by_pair(counts.times)
+    def __init__(self, census: Census, gamma: float, left_out: Bools | None = None) -> None:
+        self.census, self.gamma = census, gamma
+        times, rewards, squares = census.count(left_out)
+        self.visits = census.by_pair(times)
         self.state_visits = self.by_state(self.visits)
-        self.usual = ratio(self.visits, self.state_visits[tally.state])
+        self.usual = ratio(self.visits, self.state_visits[census.state])
         """The logged behaviour."""
-        self.reward = ratio(tally.by_pair(counts.rewards), self.visits)
+        self.reward = ratio(census.by_pair(rewards), self.visits)
+        self._reward_scatter = squares - self.visits * self.reward**2
 
-        onward = counts.times * np.append(self.state_visits > 0, [False, False])[tally.next_state]
-        followed, last = tally.by_pair(onward), tally.first_outcome[1:] - 1
-        self.ending = ratio(counts.times[last] * (tally.next_state[last] == tally.ended), self.visits)
-        self.stand_in = ratio(self.visits * (1 - self.ending), followed)
+        followed, ended = np.zeros((2, len(self.visits)))
+        known = np.append(self.state_visits > 0, [False, False])
+        _divide(
+            census.first_outcome, census.next_state, known, self.visits, self.reward, times, rewards, followed, ended
+        )
+        self.ending = ratio(ended, self.visits)
+        self.stand_in = ratio(self.visits - ended, followed)
         """How many of a pair's steps that went on each step with a known next state stands for."""
         self.lost = (1 - self.ending) * ((followed == 0) & (self.visits > 0))
         """The probability of going to the average state."""
-        probability = onward * ratio(1 - self.ending, followed)[tally.pair_of_outcome]
-        self.transitions = self._matrix(probability)
+        shape = len(self.visits), census.n_states + 1
+        self.transitions = sp.csr_array((times, census.columns, census.first_outcome), shape)
+        self._probability, self._deviations = cast(Floats, self.transitions.data), rewards
 
         self.endings = float(self.visits @ self.ending)
         """How many rows end an episode, or at γ = 1 lie in a real loop without rewards."""
@@ -50,27 +70,22 @@ class CountedModel:
         if gamma == 1:
             self._open_loops()
 
-    def _matrix(self, of_outcomes: Floats) -> sp.csr_array:
-        tally = self.tally
-        shape = len(self.visits), tally.n_states + 1
-        return sp.csr_array((of_outcomes, np.minimum(tally.next_state, tally.unknown), tally.first_outcome), shape)
-
     def by_state(self, of_pairs: Floats) -> Floats:
-        return np.bincount(self.tally.state, of_pairs, self.tally.n_states).astype(float)
+        return np.bincount(self.census.state, of_pairs, self.census.n_states).astype(float)
 
     def _open_loops(self) -> None:
         """At γ = 1 the logged behaviour must end from everywhere, or its total is undefined.
 
         A real loop without rewards is as good as an ending. One made of a few rows gets one more, which leaves it.
         """
-        state = self.tally.state
+        state = self.census.state
         loop = self.loops(self.usual)
         if (loop < 0).all():
             return
         real = self.proven(loop, self.state_visits)
         self.endless = np.flatnonzero(real & self.paying(loop, self.usual))
         leaving = np.where(real[state], 1, (loop >= 0)[state] / (self.visits + 1)) * (self.visits > 0)
-        self.transitions.data *= (1 - leaving)[self.tally.pair_of_outcome]
+        self._probability *= self.census.by_outcome(1 - leaving)
         self.endings += self.state_visits[real].sum()
         ends = real[state] | (not self.endings)  # the average state needs a way out too
         self.ending, self.lost = self.ending + leaving * ends, self.lost + leaving * ~ends
@@ -83,17 +98,17 @@ class CountedModel:
     def paying(self, loop: Ints, weights: Floats) -> Bools:
         """The states whose loop has a reward in it."""
         rewarded = (weights > 0) & (np.abs(self.reward) > 1e-12 * np.abs(self.reward).max())
-        return np.isin(loop, loop[self.tally.state[rewarded]])
+        return np.isin(loop, loop[self.census.state[rewarded]])
 
     def _mixer(self, weights: Floats) -> sp.csr_array:
         used = np.flatnonzero(weights).astype(np.int32)
-        first = np.searchsorted(used, self.tally.first_pair).astype(np.int32)
-        return sp.csr_array((weights[used], used, first), (self.tally.n_states, len(weights)))
+        first = np.searchsorted(used, np.append(self.census.first_pair, len(weights))).astype(np.int32)
+        return sp.csr_array((weights[used], used, first), self.transitions.shape[::-1])
 
     def loops(self, weights: Floats) -> Ints:
         """Numbers the loops that a policy never leaves, with -1 for other states."""
-        links = self._mixer(weights) @ self.transitions
-        return closed_loops(links[:, :-1], self.by_state(weights * (self.ending + self.lost)) > 0)
+        ends = (self.by_state(weights * (self.ending + self.lost)) > 0) | (self.by_state(weights) == 0)
+        return closed_loops(self._mixer(weights), self.transitions, np.append(ends, True))[:-1]
 
     @cached_property
     def average_row(self) -> tuple[sp.csr_array, float]:
@@ -104,13 +119,13 @@ class CountedModel:
 
     def chain(self, weights: Floats, reward: Floats | None = None) -> Chain:
         """The chain of a policy, with the model's rewards or with others for each state."""
-        links = self._mixer(weights) @ self.transitions
-        lost = self.by_state(weights * self.lost)
-        if len(source := np.flatnonzero(lost)):
-            links = links + sp.csr_array((lost[source], (source, np.full(len(source), len(lost)))), links.shape)
-        row, average = self.average_row
+        lost, (row, average) = self.by_state(weights * self.lost), self.average_row
+        source = np.flatnonzero(lost)
+        first = np.append(offsets(np.sign(lost).astype(int)), len(source) + row.nnz)
+        entries = np.append(lost[source], row.data), np.append(np.full(len(source), len(lost)), row.indices), first
+        side = sp.csr_array(entries, (len(lost) + 1, len(lost) + 1))
         reward = self.by_state(weights * self.reward) if reward is None else reward
-        return Chain(sp.vstack([links, row], format="csr"), np.append(reward, average), self.gamma)
+        return Chain(self._mixer(weights), self.transitions, side, np.append(reward, average), self.gamma)
 
     @cached_property
     def usual_chain(self) -> Chain:
@@ -120,25 +135,46 @@ class CountedModel:
     def usual_values(self) -> Floats:
         return self.usual_chain.values()
 
-    def ahead(self, values: Floats) -> Floats:
-        """Σ P̂(s′ | s, a) V(s′) for each pair."""
-        return self.transitions @ values + self.lost * values[-1]
+    def look_ahead(self, values: Floats) -> Step:
+        census, gamma = self.census, self.gamma
+        ahead, squares, with_rewards = moments = np.zeros((3, len(self.visits)))
+        _moments(census.first_outcome, census.columns, self._probability, self._deviations, values, moments)
+        ahead += self.lost * values[-1]
+        squares += self.lost * values[-1] ** 2
+        scatter = self._reward_scatter + 2 * gamma * with_rewards + gamma**2 * self.visits * (squares - ahead**2)
+        q = self.reward + gamma * ahead
+        return Step(ahead, q - self.by_state(self.usual * q)[census.state], scatter.clip(0))
 
-    def advantages(self, values: Floats) -> Floats:
-        """Q(s, a) less its mean over the logged actions of s."""
-        q = self.reward + self.gamma * self.ahead(values)
-        return q - self.by_state(self.usual * q)[self.tally.state]
 
-    def scatter(self, values: Floats) -> Floats:
-        """Σ (r + γ V(s′) − Q(s, a))² over the steps of each pair."""
-        ahead = self.ahead(values)
-        of_values = self.visits * (self.ahead(values**2) - ahead**2)
-        of_rewards, deviations = self._reward_scatter
-        return (of_rewards + 2 * self.gamma * (deviations @ values) + self.gamma**2 * of_values).clip(0)
+@kernel
+def _divide(
+    first_outcome: Ints, next_state: Ints, known: Bools, visits: Floats, reward: Floats,
+    times: Floats, rewards: Floats, followed: Floats, ended: Floats,
+) -> None:  # fmt: skip
+    """Turns `times` into the probabilities of the known next states, and `rewards` into Σ (r − R̂) for them."""
+    for pair in range(len(visits)):
+        outcomes = range(first_outcome[pair], first_outcome[pair + 1])
+        for outcome in outcomes:
+            after = next_state[outcome]
+            ended[pair] += times[outcome] * (after == len(known) - 1)
+            rewards[outcome] = (rewards[outcome] - times[outcome] * reward[pair]) * known[after]
+            times[outcome] *= known[after]
+            followed[pair] += times[outcome]
+        if followed[pair]:
+            share = (1 - ended[pair] / visits[pair]) / followed[pair]
+            for outcome in outcomes:
+                times[outcome] *= share
 
-    @cached_property
-    def _reward_scatter(self) -> tuple[Floats, sp.csr_array]:
-        times, rewards, squares = self.counts
-        deviations = rewards - times * self.reward[self.tally.pair_of_outcome]
-        deviations[self.tally.next_state == self.tally.ended] = 0
-        return self.tally.by_pair(squares) - self.visits * self.reward**2, self._matrix(deviations)
+
+@kernel
+def _moments(
+    first_outcome: Ints, next_state: Ints, probability: Floats, deviations: Floats, values: Floats, moments: Floats
+) -> None:
+    for pair in range(len(first_outcome) - 1):
+        mean = square = product = 0.0
+        for outcome in range(np.uint32(first_outcome[pair]), np.uint32(first_outcome[pair + 1])):
+            value = values[np.uint32(next_state[outcome])]
+            mean += probability[outcome] * value
+            square += probability[outcome] * value * value
+            product += deviations[outcome] * value
+        moments[0, pair], moments[1, pair], moments[2, pair] = mean, square, product

@@ -30,9 +30,9 @@ def _schedule(visits: Floats, alpha: float | None, passes: int | None) -> tuple[
 
 def td_values(model: CountedModel, alpha: float | None, passes: int | None) -> Floats:
     """V of the logged behaviour. A row with an unknown next state teaches nothing, and a state with no other is NaN."""
-    steps = model.tally.experience
+    steps = model.census.experience
     usable = steps.terminated | (steps.next_state >= 0)
-    visits = np.bincount(steps.state, usable, model.tally.n_states).astype(float)
+    visits = np.bincount(steps.state, usable, model.census.n_states).astype(float)
     values = np.where(visits > 0, 0, model.usual_values[:-1])
     passes, rates, decay = _schedule(visits, alpha, passes)
     for _ in range(passes):
@@ -54,8 +54,8 @@ def _td_pass(
 
 def q_choice(model: CountedModel, left_out: Bools | None, alpha: float | None, passes: int | None) -> Ints:
     """The greedy pair of each state after Q-learning. An action without rows holds −∞, so it is never chosen."""
-    tally, steps = model.tally, model.tally.experience
-    shape = tally.n_states, int(tally.action.max()) + 1
+    census, steps = model.census, model.census.experience
+    shape = census.n_states, int(census.action.max()) + 1
     if shape[0] * shape[1] > _MOST_ENTRIES:
         raise InputError(
             f"Q-learning keeps at most {_MOST_ENTRIES:,} values, and {shape[0]:,} states with {shape[1]:,} actions "
@@ -66,11 +66,11 @@ def q_choice(model: CountedModel, left_out: Bools | None, alpha: float | None, p
     visits = np.bincount(entry, usable, shape[0] * shape[1]).reshape(shape).astype(float)
     q = np.where(visits > 0, 0, -np.inf)
     if not usable.any():
-        return np.full(tally.n_states, -1)
+        return np.full(census.n_states, -1)
     passes, rates, decay = _schedule(visits, alpha, passes)
     for _ in range(passes):
         _q_pass(*steps, usable, model.gamma, q, rates, decay)
-    worth = q[tally.state, tally.action]
+    worth = q[census.state, census.action]
     best = best_pairs(model, worth)
     return without_loops(model, np.where(worth[best] > -np.inf, best, -1))
 

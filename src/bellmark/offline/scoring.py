@@ -12,6 +12,8 @@ from bellmark.offline.advice import FEW_ROWS, Outlook, certain, outlook
 from bellmark.offline.intervals import LEAST_UNITS, Interval, Units, interval, start_influence, surprises
 from bellmark.offline.model import CountedModel
 
+_UNSEEN_COST = 0.25  # in standard deviations of a step; chosen by the coverage on thin logs of known models
+
 Learner = Callable[[CountedModel, Bools | None], Ints]
 """Chooses a pair, or -1, for each state. It gets a counted model, and which rows that leaves out."""
 
@@ -73,25 +75,24 @@ def cross_fit(
 
         V(s₀) + Σ d(s, a) / N(s, a) · (r + γ V(s′) − V(s)),   with d the policy's expected visits.
     """
-    tally, start = whole.tally, units.start_distribution(whole.tally.n_states + 1)
+    census, start = whole.census, units.start_distribution(whole.census.n_states + 1)
     covered = coverage(whole, final.chain.visits(start), certain(whole, choice), (choice < 0).astype(float))
     if units.size < LEAST_UNITS:
         return Score(None, None, covered)
     rows = int(units.first_row[-1])
-    count = 10 if rows < 1_000_000 else 5 if len(tally.next_state) < 1_000_000 else 3
+    count = 10 if rows < 1_000_000 else 6 if len(census.next_state) < 1_000_000 else 4
     fold_of_unit = (np.random.default_rng(seed).permutation(units.size) % count).astype(np.int8)
     fold_of_row = np.repeat(fold_of_unit, np.diff(units.first_row))
 
     def hold_out(fold: int) -> _Fold:
         held, left_out = np.flatnonzero(fold_of_unit == fold), fold_of_row == fold
-        steps = np.flatnonzero(left_out)
-        model = CountedModel(tally, whole.counts.without(tally.count(steps)), whole.gamma)
+        model = CountedModel(census, whole.gamma, left_out)
         learned = learn(model, left_out)
         expected = outlook(model, learned)
         visits, values = expected.chain.visits(start)[:-1], _filled_in(whole, model, expected.values)
-        flow = visits[tally.state] * np.where(learned[tally.state] < 0, whole.usual, certain(model, learned))
-        weight = flow / whole.visits * rows / (count * len(steps))
-        corrections = surprises(whole, units, held, values, values[tally.state], weight)
+        flow = visits[census.state] * np.where(learned[census.state] < 0, whole.usual, certain(model, learned))
+        weight = flow / whole.visits * rows / (count * np.count_nonzero(left_out))
+        corrections = surprises(whole, units, held, values, weight)
         shortfall = float(visits @ (final.gain_of(choice) - final.gain_of(learned)))
         return _Fold(held, values[units.start[held]], corrections, flow, shortfall)
 
@@ -101,7 +102,7 @@ def cross_fit(
     for fold in folds:
         first_values[fold.units], corrections[fold.units] = fold.first_values, fold.corrections
     claimed, influence = start_influence(units, first_values)
-    more = _unseen_variance(folds, corrections, final.variance / whole.visits)
+    more = _unseen_variance(whole, folds, corrections, final.variance)
     return Measured(claimed + float(corrections.sum()), influence + corrections, more).against(usual, covered)
 
 
@@ -110,17 +111,23 @@ def _filled_in(whole: CountedModel, model: CountedModel, values: Floats) -> Floa
     unseen = model.state_visits == 0
     if not unseen.any():
         return values
-    weights = whole.usual * unseen[whole.tally.state]
+    weights = whole.usual * unseen[whole.census.state]
     return whole.chain(weights, np.where(unseen, whole.by_state(weights * whole.reward), values[:-1])).values(values)
 
 
-def _unseen_variance(folds: list[_Fold], corrections: Floats, noise: Floats) -> float:
-    """What the scatter of the held-out rows leaves out. `noise` is the variance of each pair's mean."""
+def thin_variance(model: CountedModel, flow: Floats, variance: Floats, pulls: Floats) -> float:
+    """What the scatter of few rows leaves out, for a policy that makes `flow` visits to each pair."""
+    # Rows that happen to agree leave no scatter, so the pooled variances set a floor.
+    floor = max(float(flow**2 @ (variance / model.visits) - pulls @ pulls), 0)
+    # An outcome that n rows never showed has a chance of about 1/n. Its cost does not average out over the pairs.
+    return float(floor + (_UNSEEN_COST * flow @ (np.sqrt(variance) / model.visits)) ** 2)
+
+
+def _unseen_variance(whole: CountedModel, folds: list[_Fold], corrections: Floats, variance: Floats) -> float:
+    """What the scatter of the held-out rows leaves out."""
     flows = np.array([fold.flow for fold in folds])
     # Each fold also trains the policies of the others. Where that sways a choice, their errors go together.
-    swayed = 2 * np.minimum((len(folds) - 1) * flows.var(0), (flows**2).mean(0)) @ noise
-    # A rare outcome that few rows happen to miss leaves no scatter at all.
-    missed = max(flows.mean(0) ** 2 @ noise - corrections @ corrections, 0)
+    swayed = 2 * np.minimum((len(folds) - 1) * flows.var(0), (flows**2).mean(0)) @ (variance / whole.visits)
     # The final policy is not quite any of those that were scored.
     differs = np.mean([fold.shortfall**2 for fold in folds])
-    return float(swayed + missed + differs)
+    return float(swayed + differs) + thin_variance(whole, flows.mean(0), variance, corrections)

@@ -76,7 +76,7 @@ def fit(
     def signed(value: float | None, interval: Interval | None) -> tuple[float | None, Interval | None]:
         return (value and -value, interval and (0 - interval[1], 0 - interval[0])) if minimize else (value, interval)
 
-    action = np.where(choice < 0, -1, model.tally.action[choice])
+    action = np.where(choice < 0, -1, model.census.action[choice])
     return Estimate(
         log.name,
         len(log.experience.state),
@@ -138,7 +138,7 @@ def _behaviour(
 
 
 def _table(log: Log, model: CountedModel, choice: Ints, gain: Floats, values: Floats) -> pl.DataFrame:
-    usual, actions = best_pairs(model, model.visits), pl.Series(log.actions).gather(model.tally.action)
+    usual, actions = best_pairs(model, model.visits), pl.Series(log.actions).gather(model.census.action)
     rows = model.visits.astype(np.int64)
     table = pl.DataFrame(
         {
