@@ -1,22 +1,117 @@
 """`bellmark solve`."""
 
-from typing import Annotated
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bellmark.cli.options import Gamma, Json
-from bellmark.cli.output import print_json
+import bellmark as bm
+from bellmark.cli.options import EnvArgs, Gamma, Json
+from bellmark.cli.output import aligned, print_json, printable, side_output_to_stderr
+from bellmark.cli.sources import Columns, Decimal, Normalize, Start, load_model
+from bellmark.core.errors import listed
+
+if TYPE_CHECKING:
+    from bellmark.verbs.solution import Solution
+
+_SHOWN_STATES = 20
 
 
 def solve(
-    model: Annotated[str, typer.Argument(metavar="MODEL|ENV", help="A model file, or a Gymnasium id.")],
+    models: Annotated[
+        list[str], typer.Argument(metavar="MODEL|ENV", help="A model file or a Gymnasium id, or one for each step.")
+    ],
     gamma: Gamma = None,
-    horizon: int | None = None,
-    json: Json = False,
+    start: Start = None,
+    method: Annotated[str, typer.Option(help="auto, value-iteration, policy-iteration or q-iteration.")] = "auto",
+    tol: Annotated[float | None, typer.Option(help="The largest error allowed in a value. Usually 1e-6.")] = None,
+    horizon: Annotated[int | None, typer.Option(help="Count only this many steps.")] = None,
+    closing: Annotated[Path | None, typer.Option(metavar="FILE", help="Each state's value after the horizon.")] = None,
+    average: Annotated[bool, typer.Option("--average", help="Maximise the long-run reward for each step.")] = False,
+    minimize: Annotated[bool, typer.Option("--minimize", help="The rewards are costs.")] = False,
+    table: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the solution: CSV, Parquet or xlsx.")
+    ] = None,
+    normalize: Normalize = False,
+    column: Columns = None,
+    decimal: Decimal = None,
+    env_arg: EnvArgs = None,
+    as_json: Json = False,
 ) -> None:
-    """Find the optimal values and policy of a model."""
-    from bellmark.cli.sources import load_model
-    from bellmark.verbs.solve import solve
+    """Find the optimal values and policy of a model, with a proven error bound."""
+    from bellmark.formats.writing import write_table, writer_for
 
-    solution = solve(load_model(model, gamma=gamma), horizon=horizon)
-    print_json({"values": dict(zip(solution.mdp.states, solution.values, strict=True))})
+    if table is not None:
+        writer_for(table)
+    gamma = 1 if average and gamma is None else gamma
+    reading: dict[str, Any] = {"normalize": normalize, "column": column, "env_arg": env_arg, "decimal": decimal}
+    with side_output_to_stderr():
+        mdps = [load_model(model, gamma=gamma, start=start, **reading) for model in models]
+    mdp = mdps[0] if len(mdps) == 1 else mdps
+    solution = bm.solve(
+        mdp, method=method, tol=tol, horizon=horizon, closing=closing, average=average, minimize=minimize
+    )
+    if table is not None:
+        write_table(solution.to_frame(), table)
+    if as_json:
+        print_json(_fields(solution))
+        return
+    typer.echo(f"{_summary(solution)}\n\n{_listing(solution)}")
+    if table is not None:
+        typer.echo(f"\nThe whole solution is in {table}.")
+    elif len(solution.values) > _SHOWN_STATES or solution.schedule:
+        typer.echo("\nWrite the whole solution with --table FILE.")
+
+
+def _fields(solution: "Solution") -> dict[str, Any]:
+    from bellmark.formats.sheets import spelled
+
+    states, actions = ([*map(spelled, labels)] for labels in (solution.mdp.states, solution.mdp.actions))
+    fields = {
+        "values": dict(zip(states, solution.values.tolist(), strict=True)),
+        "policy": {state: actions[k] for state, k in zip(states, solution.actions.tolist(), strict=True) if k >= 0},
+        "start_value": solution.start_value,
+        "error_bound": solution.error_bound,
+        "method": solution.method,
+        "terminal_states": [*map(spelled, solution.terminal_states)],
+        "doomed_states": [*map(spelled, solution.doomed_states)],
+    }
+    return fields if solution.gain is None else fields | {"gain": solution.gain, "gain_bounds": solution.gain_bounds}
+
+
+def _summary(solution: "Solution") -> str:
+    mdp, settings = solution.mdp, solution.settings
+    counted = "long-run average" if settings.average else f"gamma {mdp.gamma:.15g}"
+    steps = f", {settings.horizon:,} steps" if settings.horizon else ""
+    lines = {
+        "Model": f"{len(mdp.states):,} states, {len(mdp.actions):,} actions, {len(mdp.rows.next_state):,} transitions",
+        "Objective": f"{'least cost' if settings.minimize else 'most reward'}, {counted}{steps}",
+        "Method": solution.method,
+        "Error bound": f"{solution.error_bound * 1.05:.1e}",  # so that it is not rounded down
+    }
+    if solution.start_value is not None:
+        lines["Average" if settings.average else "Start value"] = _number(solution.start_value, solution)
+    for name, states in (("Terminal", solution.terminal_states), ("Endless cost", solution.doomed_states)):
+        if states:
+            lines[name] = listed([printable(state) for state in states], 10)
+    return "\n".join(f"{name:<14}{text}" for name, text in lines.items())
+
+
+def _listing(solution: "Solution") -> str:
+    from bellmark.formats.sheets import spelled
+
+    mdp, margins = solution.mdp, solution.margins()
+    value = "relative value" if solution.settings.average else "value at step 0" if solution.schedule else "value"
+    lines = [("state", value, "action", "margin")]
+    for state, action in enumerate(solution.actions[:_SHOWN_STATES].tolist()):
+        chosen = "" if action < 0 else spelled(mdp.actions[action])
+        worth, margin = _number(solution.values[state], solution), _number(margins[state], solution)
+        lines.append((spelled(mdp.states[state]), worth, chosen, margin))
+    hidden = len(mdp.states) - _SHOWN_STATES
+    return aligned(lines, "<><>") + (f"\n... and {hidden:,} more" if hidden > 0 else "")
+
+
+def _number(value: float, solution: "Solution") -> str:
+    """What the bound cannot tell from 0 is shown as 0."""
+    return "" if math.isnan(value) else "0" if abs(value) <= solution.error_bound else f"{value:.7g}"

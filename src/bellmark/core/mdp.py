@@ -1,6 +1,6 @@
 """The sparse, labelled Markov decision process."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from bellmark.core.arrays import Floats, Ints
-from bellmark.core.errors import InputError, discount, number, unknown
+from bellmark.core.errors import InputError, discount, number, unknown, whole_number
 from bellmark.core.outcomes import SUM_TOLERANCE, Outcomes, build_rows
+from bellmark.core.reachable import MAX_STATES, Actions, Transitions, explore
 from bellmark.core.rows import Rows
 
 
@@ -28,6 +29,8 @@ class MDP:
     """The probability of starting in each of `states`, where that is known."""
     outcome_reward: Floats | None = None
     """Each outcome's own reward, for sampling. None where it is always the mean of its pair."""
+    origin: dict[str, Any] | None = None
+    """Where the model came from: its environment and map, as plain data."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "gamma", discount(self.gamma))
@@ -53,17 +56,56 @@ class MDP:
         return cls(rows, states, actions, gamma, outcome_reward=outcome_reward)
 
     @classmethod
-    def from_arrays(cls, P: Any, R: Any, *, gamma: float | None = None) -> Self:
-        """A model from sparse P of shape (S·A, S), with row s·A + a, and R of shape (S, A) or (S,)."""
-        import scipy.sparse as sp
+    def from_arrays(
+        cls,
+        P: Any,
+        R: Any,
+        *,
+        gamma: float | None = None,
+        layout: str | None = None,
+        pairs: Any = None,
+        available: Any = None,
+        states: Iterable[Hashable] | None = None,
+        actions: Iterable[Hashable] | None = None,
+        start: Any = None,
+        normalize: bool = False,
+    ) -> Self:
+        """A model from arrays, sparse or dense. A float64 CSR matrix is shared and not copied, so leave it unchanged.
 
-        entries = sp.coo_array(P)
-        n_states = entries.shape[1]
-        n_actions = entries.shape[0] // n_states
-        state, action = np.divmod(entries.row, n_actions)
-        reward = np.broadcast_to(np.asarray(R, float).reshape(n_states, -1), (n_states, n_actions))
-        outcomes = Outcomes(state, action, entries.col, entries.data.astype(float), reward[state, action])
-        return cls.from_outcomes(outcomes, range(n_states), range(n_actions), gamma=gamma)
+        P has shape (S·A, S) with row s·A + a, or (S, A, S), or (A, S, S), or is a list of A matrices. Where S equals
+        A, `layout` must say "state-first" or "action-first". With `pairs=(states, actions)`, P has a row for each.
+        R has shape (S,), (S, A), one entry for each row of P, or the shape of P.
+        An action is not available where its row of P is empty, its reward is −∞, or `available[s, a]` is False.
+        """
+        from bellmark.core.matrices import labels, matrix_rows, read_matrix
+
+        gamma, matrix = discount(gamma), read_matrix(P, layout, pairs)
+        states, actions = labels("states", states, matrix.csr.shape[1]), labels("actions", actions, matrix.n_actions)
+        rows, outcome_reward = matrix_rows(matrix, R, available, states, actions, normalize=normalize)
+        mdp = cls(rows, states, actions, gamma, outcome_reward=outcome_reward)
+        return mdp if start is None else mdp.starting(start)
+
+    @classmethod
+    def from_function(
+        cls,
+        start: Any,
+        actions: Actions,
+        transitions: Transitions,
+        *,
+        gamma: float | None = None,
+        max_states: int = MAX_STATES,
+        normalize: bool = False,
+    ) -> Self:
+        """The states that can be reached from `start`, which is a hashable state or {state: probability}.
+
+        `actions(state)` gives the actions there, and none for a terminal state; a plain list serves for all states.
+        `transitions(state, action)` gives (probability, next_state, reward) for each outcome. A next state of None
+        ends the episode.
+        """
+        gamma = discount(gamma)
+        outcomes, states, names = explore(start, actions, transitions, whole_number("max_states", max_states))
+        mdp = cls.from_outcomes(outcomes, states, names, gamma=gamma, normalize=normalize)
+        return mdp.starting(start if isinstance(start, Mapping) else {start: 1})
 
     @staticmethod
     def from_env(env: Any, *, gamma: float = 1.0, **env_args: Any) -> "MDP":

@@ -7,9 +7,14 @@ import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, Ints
 from bellmark.core.errors import InputError, quoted
-from bellmark.core.rows import MAX_TRANSITIONS, Rows, offsets
+from bellmark.core.jit import compiled, hot
+from bellmark.core.rows import EPSILON, MAX_TRANSITIONS, Indices, Rows, offsets
+from bellmark.core.threads import in_slices
 
 SUM_TOLERANCE = 1e-5  # float32 and six printed digits pass; a missing row does not
+
+Describe = Callable[[int, Ints], str]
+"""Words a pair and some of its outcomes, as in 'action "repair" in state "worn" (rows 14-16)'."""
 
 
 class Outcomes(NamedTuple):
@@ -37,55 +42,82 @@ def build_rows(
     `locate` words where some entries came from, such as "rows 14-16".
     """
     state, action, next_state, probability, reward, terminated = outcomes
-    if not 0 < len(state) <= MAX_TRANSITIONS:
-        raise InputError(f"A model needs from 1 to {MAX_TRANSITIONS:,} transitions, and this has {len(state):,}.")
-
-    def describe(entries: Ints) -> str:
-        place = f" ({locate(entries)})" if locate else ""
-        return f"action {quoted(actions[action[entries[0]]])} in state {quoted(states[state[entries[0]]])}{place}"
-
-    for name, values, valid, rule in (
-        ("probability", probability, np.isfinite(probability) & (probability >= 0), "from 0 to 1"),
-        ("reward", reward, np.isfinite(reward), "a finite number"),
-    ):
-        if not valid.all():
-            entry = np.flatnonzero(~valid)[:1]
-            raise InputError(f"A {name} of {describe(entry)} is {values[entry[0]]:g}. It must be {rule}.")
-
-    n_states = len(states)
+    check_size(len(state))
+    n_states, next_state = len(states), next_state.astype(np.uint32)
     if terminated is not None and terminated.any():
-        next_state = np.where(terminated, n_states, next_state)
+        next_state[terminated] = n_states
         n_states += 1
 
-    pair = state.astype(np.int64) * len(actions) + action
-    order = slice(None) if (pair[1:] >= pair[:-1]).all() else np.argsort(pair, kind="stable")
-    pair, next_state, probability, reward = pair[order], next_state[order], probability[order], reward[order]
-    starts = np.flatnonzero(np.r_[True, pair[1:] != pair[:-1]])
-    sizes = np.diff(starts, append=len(pair))
+    order, starts = _by_pair(state, action, len(actions))
+    pair_state, pair_action = (column[starts if order is None else order[starts]] for column in (state, action))
+    if order is not None:
+        next_state, probability, reward = next_state[order], probability[order], reward[order]
 
-    totals = np.add.reduceat(probability, starts)
-    wrong = np.flatnonzero(totals == 0 if normalize else np.abs(totals - 1) > SUM_TOLERANCE)
-    if len(wrong):
-        entries = np.arange(len(pair))[order][starts[wrong[0]] :][: sizes[wrong[0]]]
-        raise wrong_sum(f"The probabilities of {describe(entries)}", totals[wrong[0]])
-    probability = probability / np.repeat(totals, sizes)
+    def describe(pair: int, entries: Ints) -> str:
+        place = f" ({locate(entries if order is None else order[entries])})" if locate else ""
+        return pair_name(states[pair_state[pair]], actions[pair_action[pair]]) + place
 
-    mean_reward = np.add.reduceat(probability * reward, starts)
-    possible = probability > 0
-    if not possible.all():
-        sizes = np.add.reduceat(possible, starts, dtype=np.int64)
-        next_state, probability, reward = next_state[possible], probability[possible], reward[possible]
-    pair_state, pair_action = np.divmod(pair[starts], len(actions))
     first_pair = offsets(np.bincount(pair_state, minlength=n_states))
-    rows = Rows(
-        first_pair,
-        pair_action.astype(np.uint32),
-        mean_reward,
-        offsets(sizes),
-        next_state.astype(np.uint32),
-        probability,
-    )
-    return rows, reward
+    first_outcome = np.append(starts, len(state)).astype(np.uint32)
+    rows = Rows(first_pair, pair_action.astype(np.uint32), np.empty(0), first_outcome, next_state, floats(probability))
+    return with_outcome_rewards(rows, floats(reward), describe, normalize=normalize)
+
+
+def floats(values: Floats) -> Floats:
+    """`values` in the one form that kernels are compiled for, copied only if need be."""
+    return np.require(values, np.float64, ("C", "A", "W", "E"))
+
+
+def pair_name(state: Hashable, action: Hashable) -> str:
+    return f"action {quoted(action)} in state {quoted(state)}"
+
+
+def check_size(transitions: int) -> None:
+    if not 0 < transitions <= MAX_TRANSITIONS:
+        raise InputError(f"A model needs from 1 to {MAX_TRANSITIONS:,} transitions, and this has {transitions:,}.")
+
+
+def checked_rows(rows: Rows, describe: Describe, *, normalize: bool = False) -> Rows:
+    """The rows with positive probabilities that add up to 1. Rows that are so already are not copied."""
+    parts = in_slices(_inspect, len(rows.action), len(rows.probability), rows)
+    if max(last for _, _, last in parts) >= rows.n_states:
+        outcome = np.argmax(rows.next_state >= rows.n_states)
+        raise InputError(f"A next state of {_describe_outcome(rows, describe, outcome)} is not one of the states.")
+    inexact, not_positive = sum(part[0] for part in parts), sum(part[1] for part in parts)
+    if inexact or not_positive:
+        valid = np.isfinite(rows.probability) & (rows.probability >= 0)
+        _require(rows, describe, "probability", rows.probability, valid, "from 0 to 1")
+    if inexact:
+        totals = np.add.reduceat(rows.probability, rows.first_outcome[:-1])
+        wrong = ~(np.isfinite(totals) & (totals > 0)) if normalize else np.abs(totals - 1) > SUM_TOLERANCE
+        if wrong.any():
+            pair = int(wrong.argmax())
+            entries = np.arange(rows.first_outcome[pair], rows.first_outcome[pair + 1])
+            raise wrong_sum(f"The probabilities of {describe(pair, entries)}", totals[pair])
+        rescaled = np.repeat(totals, np.diff(rows.first_outcome))
+        rows = rows._replace(probability=np.divide(rows.probability, rescaled, out=rescaled))
+    if not_positive:
+        possible = rows.probability > 0
+        first_outcome = offsets(np.add.reduceat(possible, rows.first_outcome[:-1], dtype=np.uint32))
+        return Rows(*rows[:3], first_outcome, rows.next_state[possible], rows.probability[possible])
+    return rows
+
+
+def with_outcome_rewards(rows: Rows, reward: Floats, describe: Describe, *, normalize: bool) -> tuple[Rows, Floats]:
+    """Checked rows with the means of `reward`, and `reward` for the outcomes that are left in them."""
+    checked = checked_rows(rows, describe, normalize=normalize)
+    kept = reward if len(checked.probability) == len(reward) else reward[rows.probability > 0]
+    mean = mean_rewards(checked.first_outcome, checked.probability, kept)
+    if not np.isfinite(mean).all():
+        _require(rows, describe, "reward", reward, np.isfinite(reward) | (rows.probability == 0), "a finite number")
+    return checked._replace(reward=mean), kept
+
+
+def mean_rewards(first: Indices, probability: Floats, reward: Floats) -> Floats:
+    """The mean of each group. One that is 0 but for rounding is made 0, or at γ = 1 a fair bet would gain for ever."""
+    mean = np.empty(len(first) - 1)
+    in_slices(_means, len(mean), len(reward), first, probability, reward, mean)
+    return mean
 
 
 def wrong_sum(subject: str, total: float) -> InputError:
@@ -93,3 +125,61 @@ def wrong_sum(subject: str, total: float) -> InputError:
     remedy = "Add the missing outcome" if total < 1 else "Look for a repeated or mistyped outcome"
     option = ", or pass --normalize (normalize=True) to rescale them" if total > 0 else ""
     return InputError(f"{subject} add up to {total:.6g}, not 1.\n{remedy}{option}.")
+
+
+def _by_pair(state: Ints, action: Ints, n_actions: int) -> tuple[Ints | None, Ints]:
+    """The stable order of the entries by state and action, or None if they are in it, and where each pair starts."""
+    starts = np.flatnonzero(np.append(True, (state[1:] != state[:-1]) | (action[1:] != action[:-1])))
+    key = state[starts].astype(np.int64) * n_actions + action[starts]
+    if (key[1:] > key[:-1]).all():
+        return None, starts
+    if int(key.max()) < 2**62 // len(key):  # a plain sort of unique numbers is ten times as fast as a stable argsort
+        key, runs = np.divmod(np.sort(key * len(key) + np.arange(len(key))), len(key))
+    else:
+        runs = np.argsort(key, kind="stable")
+        key = key[runs]
+    sizes = np.diff(starts, append=len(state))[runs]
+    placed = np.cumsum(sizes) - sizes
+    order = np.repeat(starts[runs] - placed, sizes) + np.arange(len(state))
+    return order, placed[np.append(True, key[1:] != key[:-1])]
+
+
+def _describe_outcome(rows: Rows, describe: Describe, outcome: np.integer) -> str:
+    return describe(int(np.searchsorted(rows.first_outcome, outcome, side="right")) - 1, np.array([outcome]))
+
+
+def _require(rows: Rows, describe: Describe, name: str, values: Floats, valid: Bools, rule: str) -> None:
+    if not valid.all():
+        outcome = valid.argmin()
+        subject = _describe_outcome(rows, describe, outcome)
+        raise InputError(f"A {name} of {subject} is {values[outcome]:g}. It must be {rule}.")
+
+
+@compiled(_nrt=False, fastmath={"reassoc"})
+def _inspect(rows: Rows, start: int, stop: int) -> tuple[int, int, int]:
+    """Counts the rows whose sum is further from 1 than rounding explains, and the probabilities that are not
+    positive. Finds the last next state. It takes a block at a time, so that memory is read once."""
+    inexact, not_positive, last = 0, 0, np.uint32(0)
+    for block in range(start, stop, 64):
+        end = min(block + 64, stop)
+        for outcome in range(rows.first_outcome[block], rows.first_outcome[end]):
+            not_positive += not rows.probability[outcome] > 0
+            last = max(last, rows.next_state[outcome])
+        for pair in range(block, end):
+            total, size = 0.0, rows.first_outcome[pair + 1] - rows.first_outcome[pair]
+            for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
+                total += rows.probability[outcome]
+            inexact += not abs(total - 1) <= (size / 2 + 1) * EPSILON
+    return inexact, not_positive, int(last)
+
+
+@hot
+def _means(first: Indices, probability: Floats, reward: Floats, mean: Floats, start: int, stop: int) -> None:
+    for group in range(start, stop):
+        total, size, alike = 0.0, 0.0, True
+        for entry in range(first[group], first[group + 1]):
+            term = probability[entry] * reward[entry]
+            total, size, alike = total + term, size + abs(term), alike & (reward[entry] == reward[first[group]])
+        if abs(total) < (first[group + 1] - first[group] + 2) * EPSILON * size:
+            total = 0.0
+        mean[group] = reward[first[group]] if alike else total

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bellmark.core.arrays import Floats
+from bellmark.core.arrays import Bools, Floats, Ints
 
 Indices = NDArray[np.uint32]
 
 MAX_TRANSITIONS = 2**31 - 1
+EPSILON = 2.0**-52
 
 
 class Rows(NamedTuple):
@@ -34,6 +35,20 @@ class Rows(NamedTuple):
     def pair_states(self) -> Indices:
         """The state of each pair."""
         return np.repeat(np.arange(self.n_states, dtype=np.uint32), np.diff(self.first_pair))
+
+    def terminal(self) -> Bools:
+        """Whether each state is terminal."""
+        return self.first_pair[1:] == self.first_pair[:-1]
+
+    def select(self, pairs: Ints, states: Ints, n_states: int) -> "Rows":
+        """A copy with only `pairs`, as the pairs of `states`, which must not decrease."""
+        starts = self.first_outcome[pairs].astype(np.int64)
+        sizes = self.first_outcome[pairs + 1] - starts
+        first_outcome = offsets(sizes)
+        outcomes = np.repeat(starts - first_outcome[:-1], sizes) + np.arange(first_outcome[-1])
+        first_pair = offsets(np.bincount(states, minlength=n_states))
+        kept = (self.next_state[outcomes], self.probability[outcomes])
+        return Rows(first_pair, self.action[pairs], self.reward[pairs], first_outcome, *kept)
 
 
 def offsets(counts: NDArray[np.integer]) -> Indices:

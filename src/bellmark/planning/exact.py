@@ -4,54 +4,67 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bellmark.core.arrays import Floats, Ints
-from bellmark.core.rows import Rows
-from bellmark.planning.backups import action_values, backup
+from bellmark.core.arrays import Floats
+from bellmark.core.outcomes import mean_rewards
+from bellmark.core.rows import Rows, offsets
+from bellmark.planning.backups import Bellman, action_values
+from bellmark.planning.optimum import optimum
+from bellmark.planning.total import chain_totals, finite_chain_values, total_optimum
 
-
-def iterate(rows: Rows, gamma: float, horizon: int | None = None) -> tuple[Floats, Ints, float]:
-    values, new, policy = np.zeros(rows.n_states), np.zeros(rows.n_states), np.empty(rows.n_states, np.int32)
-    for _ in range(100_000 if horizon is None else horizon):
-        change = backup(rows, float(gamma), values, new, policy)
-        values, new = new, values
-        if change == 0:
-            break
-    return values, policy, change
+_CHECK_EVERY = 8  # steps
 
 
 def optimal_values(rows: Rows, gamma: float, horizon: int | None = None) -> Floats:
-    """V* of each state, over `horizon` steps if given."""
-    return iterate(rows, gamma, horizon)[0]
+    """V* of each state, over `horizon` steps if given. Raises InputError where there is no optimum."""
+    if horizon is None:
+        return (optimum(rows, gamma) if gamma < 1 else total_optimum(rows, range(rows.n_states))).values
+    bellman, values = Bellman(rows, gamma), np.zeros(rows.n_states)
+    for _ in range(horizon):
+        values, before = values + bellman.backup(values).residual, values
+        if (values == before).all():
+            break
+    return values
 
 
 def policy_values(
     rows: Rows, weights: Floats | Callable[[int], Floats], gamma: float, horizon: int | None = None
 ) -> Floats:
-    """V^π of each state, where `weights[p]` is π(a|s) for pair p. With a horizon it may be a function of the step."""
-    n, states = rows.n_states, rows.pair_states()
-    if horizon is not None:
-        values = np.zeros(n)
-        for step in reversed(range(horizon)):
-            now = weights(step) if callable(weights) else weights
-            values = np.bincount(states, now * action_values(rows, float(gamma), values), n).astype(float)
-        return values
-    assert not callable(weights)
-    import scipy.sparse as sp
-    from scipy.sparse.csgraph import connected_components
-    from scipy.sparse.linalg import spsolve
+    """V^π of each state, where `weights[p]` is π(a|s) for pair p. With a horizon it may be a function of the step.
 
-    pairs = len(weights)
-    mix = sp.csr_array((weights, (states, np.arange(pairs))), shape=(n, pairs))
-    chain = mix @ sp.csr_array((rows.probability, rows.next_state, rows.first_outcome), shape=(pairs, n))
-    chain.eliminate_zeros()
-    reward = mix @ rows.reward
-    closed = np.zeros(n, bool)
-    if gamma == 1:
-        _, component = connected_components(chain, connection="strong")
-        source, target = chain.nonzero()
-        closed = ~np.isin(component, component[source[component[source] != component[target]]])
-    system = (sp.eye_array(n) - gamma * sp.diags_array(1.0 * ~closed) @ chain).tocsc()
-    values = np.asarray(spsolve(system, reward * ~closed))
-    gains, loses = (spsolve(system, 1.0 * (closed & (sign * reward > 0))) > 1e-12 for sign in (1, -1))
-    values[gains], values[loses], values[gains & loses] = np.inf, -np.inf, np.nan
+    At γ = 1 with no horizon, a state is worth ±∞ where the policy may gain or lose for ever, and NaN where its total
+    is undefined. A state whose weights are all 0 counts as terminal.
+    """
+    values = np.zeros(rows.n_states)
+    if callable(weights):
+        assert horizon is not None
+        owner = rows.pair_states().astype(np.intp)
+        for step in reversed(range(horizon)):
+            values = np.bincount(owner, weights(step) * action_values(rows, gamma, values), len(values)).astype(float)
+        return values
+    if not weights.any():
+        return values
+    chain = _under_policy(rows, weights)
+    if horizon is None:
+        return finite_chain_values(chain, gamma) if gamma < 1 else chain_totals(chain)
+    acting = np.flatnonzero(~chain.terminal())
+    for step in range(horizon):
+        following = action_values(chain, gamma, values)
+        if step % _CHECK_EVERY == 0 and (following == values[acting]).all():
+            break
+        values[acting] = following
     return values
+
+
+def _under_policy(rows: Rows, weights: Floats) -> Rows:
+    """The model with one pair in each state: the policy's mixture of its actions."""
+    pairs = np.flatnonzero(weights)
+    owner = rows.pair_states()[pairs]
+    taken = rows.select(pairs, owner, rows.n_states)
+    share, acting = weights[pairs] / np.bincount(owner, weights[pairs])[owner], ~taken.terminal()
+    first = np.append(taken.first_pair[:-1][acting], taken.first_pair[-1])
+    probability = taken.probability * np.repeat(share, np.diff(taken.first_outcome))
+    reward = mean_rewards(first, share, taken.reward)
+    action = np.zeros(len(reward), np.uint32)
+    return Rows(
+        offsets(acting.astype(np.uint32)), action, reward, taken.first_outcome[first], taken.next_state, probability
+    )

@@ -1,60 +1,192 @@
 """`solve`: optimal values and a policy for a model."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from bellmark.core.arrays import Floats, Ints
+from bellmark.core.errors import InputError, listed, number, quoted, unknown, whole_number
 from bellmark.core.mdp import MDP
-from bellmark.core.policy import FixedPolicy
-from bellmark.planning.backups import action_values
-from bellmark.planning.exact import iterate
+from bellmark.core.progress import progress_bar
+from bellmark.core.rows import Rows
+from bellmark.planning.average import average_optimum
+from bellmark.planning.backups import Bellman, Pairs
+from bellmark.planning.horizon import backward_induction
+from bellmark.planning.optimum import METHODS, checked, default_tolerance, optimum
+from bellmark.planning.total import total_optimum
+from bellmark.verbs.solution import Schedule, SolveSettings
+from bellmark.verbs.solution import Solution as Solution
 
-if TYPE_CHECKING:
-    import polars as pl
-
-
-@dataclass(frozen=True)
-class SolveSettings:
-    gamma: float
-    method: str = "auto"
-    tol: float | None = None
-    horizon: int | None = None
+MAX_SCHEDULE = 500_000_000  # steps × states, at 9 to 12 bytes each
+_SHORT_NAMES = {"vi": "value-iteration", "pi": "policy-iteration", "qi": "q-iteration"}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Solution:
-    mdp: MDP
-    settings: SolveSettings
-    values: Floats
-    actions: Ints
-    q: Floats
-    error_bound: float
-    method: str
+def solve(
+    mdp: MDP | Sequence[MDP],
+    *,
+    method: str = "auto",
+    tol: float | None = None,
+    horizon: int | None = None,
+    closing: Any = None,
+    average: bool = False,
+    minimize: bool = False,
+) -> Solution:
+    """The optimal values and policy, with a proven bound on their error.
 
-    @property
-    def start_value(self) -> float | None:
-        return self.mdp.at_start(self.values)
+    `method` is "auto", "value-iteration", "policy-iteration" or "q-iteration". `tol` is the largest error allowed in
+    any value; by default it is 1e-6 for rewards of ordinary size.
+    `horizon` counts only so many steps, after which a state is worth its `closing` value: an array, {state: value},
+    a function of the state, or a table. A list of models over the same states gives one for each step.
+    `average` maximises the long-run reward for each step. `minimize` takes the rewards as costs.
+    """
+    models: list[Any] = list(mdp) if isinstance(mdp, list | tuple) else [mdp]
+    if not models or not all(isinstance(model, MDP) for model in models):
+        raise InputError(
+            "solve takes a model, or a list with one for each step. "
+            "Make it with read_model, MDP.from_arrays, MDP.from_function or MDP.from_env."
+        )
+    horizon = None if horizon is None else whole_number("horizon", horizon)
+    if not isinstance(mdp, MDP):
+        if horizon not in (None, len(models)):
+            raise InputError(
+                f"The horizon is {horizon}, but there are {len(models)} models, which is one for each step."
+            )
+        horizon = len(models)
+    tol = None if tol is None else number("tol", tol, 0, above=True)
+    settings = SolveSettings(models[0].gamma, _method_name(method), tol, horizon, bool(average), bool(minimize))
+    _check_together(settings, closing)
+    with np.errstate(all="ignore"):  # overflow is caught in the answer
+        return _endless(models[0], settings) if horizon is None else _over_horizon(models, settings, horizon, closing)
 
-    @cached_property
-    def policy(self) -> FixedPolicy:
-        return FixedPolicy(self.mdp.states, self.mdp.actions, self.actions, complete=True)
 
-    def to_frame(self) -> "pl.DataFrame":
-        import polars as pl
-
-        actions = [None if action < 0 else str(self.mdp.actions[action]) for action in self.actions]
-        return pl.DataFrame({"state": map(str, self.mdp.states), "value": self.values, "action": actions})
+def _method_name(method: str) -> str:
+    name = str(method).lower().replace("_", "-").replace(" ", "-")
+    if name not in METHODS and name not in _SHORT_NAMES:
+        raise unknown("method", method, METHODS)
+    return _SHORT_NAMES.get(name, name)
 
 
-def solve(mdp: MDP, *, method: str = "auto", tol: float | None = None, horizon: int | None = None) -> Solution:
-    rows, n, gamma = mdp.rows, len(mdp.states), mdp.gamma
-    values, policy, change = iterate(rows, gamma, horizon)
-    q = np.full((n, len(mdp.actions)), -np.inf)
-    q[rows.pair_states(), rows.action] = action_values(rows, gamma, values)
-    actions = np.where(policy < 0, -1, rows.action[policy].astype(np.int64))
-    bound = (change + 1e-15 * np.abs(values).max()) / (1 - gamma) if gamma < 1 else np.inf
-    settings = SolveSettings(gamma, method, tol, horizon)
-    return Solution(mdp, settings, values[:n], actions[:n], q, bound, "value-iteration")
+def _check_together(settings: SolveSettings, closing: Any) -> None:
+    if closing is not None and settings.horizon is None:
+        raise InputError("Closing values are those after the last step, so they need a horizon.")
+    if settings.horizon is not None and settings.method == "policy-iteration":
+        raise InputError("A horizon is solved by backward induction, not policy iteration. Leave the method out.")
+    if settings.average and (settings.gamma != 1 or settings.horizon is not None or settings.method != "auto"):
+        raise InputError("The long-run average counts all steps alike. Give it gamma 1, no horizon and no method.")
+
+
+def _endless(mdp: MDP, settings: SolveSettings) -> Solution:
+    rows, gain, n = _maximising(mdp.rows, settings), None, len(mdp.states)
+    if settings.average:
+        answer, gain = average_optimum(rows, mdp.states, settings.tol)
+        gain = _signed(gain, settings)
+    elif mdp.gamma == 1:
+        answer = total_optimum(rows, mdp.states, settings.method, settings.tol)
+    else:
+        answer = optimum(rows, mdp.gamma, settings.method, settings.tol)
+    values, actions = _signed(answer.values[:n], settings), _actions(rows, answer.policy[:n])
+    return Solution(mdp, settings, values, actions, float(answer.error_bound), settings.method, gain)
+
+
+def _over_horizon(models: list[MDP], settings: SolveSettings, horizon: int, closing: Any) -> Solution:
+    mdp, stages = _aligned(models)
+    n = len(mdp.states)
+    if horizon * n > MAX_SCHEDULE:
+        raise InputError(
+            f"A policy for {horizon:,} steps in {n:,} states has more than {MAX_SCHEDULE:,} entries. "
+            "Shorten the horizon, or leave it out and use a gamma or the long-run average."
+        )
+    operator = lru_cache(maxsize=1)(lambda stage: Bellman(_maximising(stages[stage], settings), mdp.gamma))
+    values = np.empty((horizon + 1, n))
+    actions = np.empty((horizon, n), np.min_scalar_type(-len(mdp.actions)))
+    values[horizon] = _closing_values(mdp, closing, lone=len(models) == 1)
+    last = np.zeros(stages[0].n_states)
+    last[:n] = _signed(values[horizon], settings)
+    answers = backward_induction(lambda step: operator(step % len(stages)), horizon, last)
+    with progress_bar("Solving") as report:
+        for step, answer in zip(reversed(range(horizon)), answers, strict=True):
+            values[step] = _signed(answer.values[:n], settings)
+            actions[step] = _actions(stages[step % len(stages)], answer.policy[:n])
+            report(1 - step / horizon, f"step {step:,}")
+    bound = float(checked(answer, settings.tol, default_tolerance(operator(0))).error_bound)
+    schedule = Schedule(values, actions, stages)
+    return Solution(mdp, settings, values[0], actions[0].astype(np.int64), bound, "backward-induction", None, schedule)
+
+
+def _maximising(rows: Rows, settings: SolveSettings) -> Rows:
+    return rows._replace(reward=-rows.reward) if settings.minimize else rows
+
+
+def _signed(values: Any, settings: SolveSettings) -> Any:
+    return 0.0 - values if settings.minimize else values  # not a plain minus, which would make −0
+
+
+def _actions(rows: Rows, policy: Pairs) -> Ints:
+    return np.where(policy < 0, np.int64(-1), rows.action.take(policy))
+
+
+def _aligned(models: list[MDP]) -> tuple[MDP, tuple[Rows, ...]]:
+    """The first model with the actions of all, and each one's rows in its numbering."""
+    first = models[0]
+    if len(models) == 1:
+        return first, (first.rows,)
+    actions = list(dict.fromkeys(action for model in models for action in model.actions))
+    positions = {action: position for position, action in enumerate(actions)}
+    n, stages = len(first.states), {}
+    for step, model in enumerate(models):
+        if id(model) in stages:
+            continue
+        if model.gamma != first.gamma:
+            raise InputError(f"The model of step {step} has gamma {model.gamma:g}, and that of step 0 {first.gamma:g}.")
+        if odd := sorted(set(model.states) ^ set(first.states), key=str):
+            raise InputError(f"The models of steps 0 and {step} must have the same states. Only one has {listed(odd)}.")
+        state = np.array([*map(first.index, model.states), n], np.uint32)
+        action = np.array([positions[label] for label in model.actions], np.uint32)[model.rows.action]
+        owner = state[model.rows.pair_states()]
+        order = np.lexsort((action, owner))
+        renamed = model.rows._replace(action=action, next_state=state[model.rows.next_state])
+        stages[id(model)] = renamed.select(order, owner[order], n + 1)
+    return replace(first, actions=actions), tuple(stages[id(model)] for model in models)
+
+
+def _closing_values(mdp: MDP, closing: Any, *, lone: bool) -> Floats:
+    n = len(mdp.states)
+    if isinstance(closing, str | os.PathLike) or hasattr(closing, "columns"):
+        closing = _read_closing(mdp, closing)
+    if closing is None or isinstance(closing, Mapping):
+        given = {mdp.index(state): value for state, value in (closing or {}).items()}
+        closing = [given.get(state, 0) for state in range(n)] if given else np.zeros(n)
+    elif callable(closing):
+        terminal = mdp.rows.terminal()
+        closing = [0 if lone and terminal[place] else closing(state) for place, state in enumerate(mdp.states)]
+    try:
+        values = np.asarray(closing, dtype=float)
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if values.shape != (n,) or not np.isfinite(values).all():
+        raise InputError(f"closing must give one finite number for each of the {n:,} states.")
+    if lone and (paid := np.flatnonzero(mdp.rows.terminal()[:n] & (values != 0))).size:
+        raise InputError(
+            f"State {quoted(mdp.states[paid[0]])} is terminal and so worth 0, but it has a closing value. "
+            "Put that reward on the transitions that enter it."
+        )
+    return values
+
+
+def _read_closing(mdp: MDP, source: Any) -> dict[Any, float]:
+    from bellmark.formats.columns import Layout
+    from bellmark.formats.sheets import spelled
+    from bellmark.formats.table import read_table
+
+    table = read_table(source, Layout("table of closing values", ("state", "reward")), {"reward": "value"})
+    [state], labels = table.labels("state")
+    table.require("state", state >= 0)
+    [values] = table.numbers(*table.columns["reward"])
+    if len(labels) < len(state):
+        raise InputError(f"{table.name}: state {quoted(labels[np.bincount(state).argmax()])} has two closing values.")
+    own = {spelled(label): label for label in mdp.states}
+    return {own.get(labels[place], labels[place]): value for place, value in zip(state, values, strict=True)}

@@ -1,0 +1,204 @@
+"""Models given as arrays, in Bellmark's layout and those of pymdptoolbox and QuantEcon."""
+
+import warnings
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from bellmark.core.arrays import Array, Floats, Ints
+from bellmark.core.errors import InputError, quoted, unknown
+from bellmark.core.outcomes import check_size, checked_rows, floats, pair_name, with_outcome_rewards
+from bellmark.core.rows import Indices, Rows, offsets
+
+LAYOUTS = ("state-first", "action-first")
+_SHAPES = "(S·A, S), (S, A, S) or (A, S, S), or be a list of A matrices of shape (S, S)"
+
+
+class Matrix(NamedTuple):
+    """P with one row for each pair, in order of state and action."""
+
+    csr: Any
+    first_pair: Indices
+    action: Indices
+    n_actions: int
+    given_shape: tuple[int, ...]
+    order: Ints | None  # the user's row for each of these, where that differs
+    listed: bool = False  # whether the user named the pairs, so that there is no full grid of them
+
+
+def read_matrix(P: Any, layout: str | None, pairs: Any) -> Matrix:
+    if layout not in (None, *LAYOUTS):
+        raise unknown("layout", layout, LAYOUTS)
+    flat, shape = _flattened("P", P)
+    if len(shape) not in (2, 3) or 0 in shape:
+        raise InputError(f"P has shape {shape}. It must have shape {_SHAPES}.")
+    csr, n = flat if isinstance(flat, sp.csr_array | sp.csr_matrix) else sp.csr_array(flat), shape[-1]
+    check_size(csr.nnz)
+    if pairs is not None:
+        return _listed_pairs(csr, shape, pairs)
+    n_actions, left = divmod(csr.shape[0], n)
+    fitting = {"state-first": (n, n_actions, n), "action-first": (n_actions, n, n)}
+    fits = [name for name in LAYOUTS if shape == fitting[name] or len(shape) == 2]
+    if left or not fits or (layout and layout not in fits):
+        hint = " If its rows are some of the pairs, name them with pairs=(states, actions)." * (len(shape) == 2)
+        raise InputError(
+            f"P has shape {shape}, which does not fit {layout or 'a layout'}. Give it shape {_SHAPES}.{hint}"
+        )
+    if not layout and len(shape) == 3 and len(fits) == 2 and n > 1 and not _is_sparse_stack(P):
+        raise InputError(
+            f"P has shape {shape}, which could be (S, A, S) or (A, S, S). "
+            'Pass layout="state-first" (as in QuantEcon) or layout="action-first" (as in pymdptoolbox).'
+        )
+    order = None
+    if (layout or ("action-first" if _is_sparse_stack(P) and len(fits) == 2 else fits[0])) == "action-first":
+        order = np.arange(n * n_actions).reshape(n_actions, n).T.ravel()
+    first_pair = np.arange(0, n * n_actions + 1, n_actions, dtype=np.uint32)
+    action = np.tile(np.arange(n_actions, dtype=np.uint32), n)
+    return Matrix(csr if order is None else csr[order], first_pair, action, n_actions, shape, order)
+
+
+def labels(kind: str, given: Any, count: int) -> Sequence[Hashable]:
+    if given is None:
+        return range(count)
+    names = given.tolist() if isinstance(given, np.ndarray) else list(given)
+    if len(names) != count or not all(isinstance(name, Hashable) for name in names) or len(set(names)) != count:
+        raise InputError(f"{kind} must hold {count:,} different, hashable labels, one for each of P's {kind}.")
+    return names
+
+
+def matrix_rows(
+    matrix: Matrix, R: Any, available: Any, states: Sequence[Hashable], actions: Sequence[Hashable], *, normalize: bool
+) -> tuple[Rows, Floats | None]:
+    """The rows, and each outcome's reward if R gives one."""
+    try:
+        return _rows(matrix, R, available, states, actions, normalize)
+    except InputError:
+        if matrix.csr.data.all():
+            raise
+    # A row of stored zeros is as empty as any other. Looking for those first would cost every model a pass.
+    csr = matrix.csr.copy()
+    csr.eliminate_zeros()
+    return _rows(matrix._replace(csr=csr), R, available, states, actions, normalize)
+
+
+def _rows(
+    matrix: Matrix, R: Any, available: Any, states: Sequence[Hashable], actions: Sequence[Hashable], normalize: bool
+) -> tuple[Rows, Floats | None]:
+    csr, (R, shape) = matrix.csr, _flattened("R", R)
+    by_outcome = shape == matrix.given_shape and shape != (len(states), len(actions))
+    reward = np.zeros(csr.shape[0]) if by_outcome else _pair_rewards(matrix, R, shape)
+    arrays = (_indices(csr.indptr), _indices(csr.indices[: csr.nnz]), floats(csr.data[: csr.nnz]))
+    rows, kept = _available_rows(Rows(matrix.first_pair, matrix.action, reward, *arrays), available, len(actions))
+    check_size(len(rows.next_state))
+    if shape == (len(states),) and kept is not None and not matrix.listed and R[rows.terminal()].any():
+        state = states[int(np.argmax(rows.terminal() & (R != 0)))]
+        advice = "To collect its reward, give it an action that leads to a state without one."
+        warnings.warn(f"State {quoted(state)} has no action, so it is worth 0. {advice}", stacklevel=4)
+
+    def describe(pair: int, entries: object = None) -> str:
+        return pair_name(states[rows.pair_states()[pair]], actions[rows.action[pair]])
+
+    if not np.isfinite(rows.reward).all():
+        pair = int(np.isfinite(rows.reward).argmin())
+        raise InputError(
+            f"The reward of {describe(pair)} is {rows.reward[pair]:g}. "
+            "It must be a finite number, or -inf for an action that is not available."
+        )
+    rows = checked_rows(rows, describe, normalize=normalize)
+    if not by_outcome:
+        return rows, None
+    source = np.arange(len(rows.action)) if kept is None else kept
+    source = np.repeat(source if matrix.order is None else matrix.order[source], np.diff(rows.first_outcome))
+    rewards = R if isinstance(R, np.ndarray) else sp.csr_array(R)
+    return with_outcome_rewards(rows, floats(rewards[source, rows.next_state]), describe, normalize=False)
+
+
+def _is_sparse_stack(array: Any) -> bool:
+    is_list = isinstance(array, list | tuple) or (getattr(array, "dtype", None) == "O" and array.ndim == 1)
+    return is_list and any(map(sp.issparse, array))
+
+
+def _flattened(name: str, array: Any) -> tuple[Any, tuple[int, ...]]:
+    """The array with at most two axes, and the shape that it had."""
+    try:
+        if _is_sparse_stack(array):
+            parts = [sp.csr_array(part) for part in array]
+            [shape] = {(len(parts), *part.shape) for part in parts}
+            array = sp.vstack(parts, format="csr")
+        else:
+            array = array if sp.issparse(array) else np.asarray(array)
+            shape = array.shape
+        if array.dtype.kind not in "biuf" or array.dtype == np.float16:
+            array = array.astype(float, casting="unsafe" if array.dtype == object else "safe")
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be an array of real numbers, or a list of matrices of one shape.") from None
+    return array.reshape((shape[0] * shape[1], shape[2])) if array.ndim == 3 else array, shape
+
+
+def _listed_pairs(csr: Any, shape: tuple[int, ...], pairs: Any) -> Matrix:
+    n, wanted = (
+        shape[-1],
+        f"pairs must be two lists of {shape[0]:,} whole numbers: the state and action of each row of P.",
+    )
+    columns = [np.asarray(column) for column in pairs] if np.iterable(pairs) else []
+    if len(shape) != 2 or len(columns) != 2 or any(c.shape != shape[:1] or c.dtype.kind not in "iu" for c in columns):
+        raise InputError(wanted)
+    state, action = (column.astype(np.int64, copy=False) for column in columns)
+    if min(state.min(), action.min()) < 0 or state.max() >= n or action.max() >= 2**31:
+        raise InputError(f"{wanted} They count from 0, and the last state is {n - 1}.")
+    n_actions, order = int(action.max()) + 1, None
+    key = state * n_actions + action
+    if not (key[1:] > key[:-1]).all():
+        order = np.argsort(key)
+        csr, state, action, repeats = csr[order], state[order], action[order], np.diff(key[order]) == 0
+        if repeats.any():
+            raise InputError(f"pairs names {pair_name(state[repeats.argmax()], action[repeats.argmax()])} twice.")
+    first_pair = offsets(np.bincount(state, minlength=n))
+    return Matrix(csr, first_pair, action.astype(np.uint32), n_actions, shape, order, listed=True)
+
+
+def _pair_rewards(matrix: Matrix, R: Any, shape: tuple[int, ...]) -> Floats:
+    """A copy, so that the user may go on to change R for the next model."""
+    n, n_pairs = len(matrix.first_pair) - 1, len(matrix.action)
+    if shape not in ((n_pairs,), (n,), (n, matrix.n_actions)):
+        raise InputError(
+            f"R has shape {shape}. With {n:,} states and {matrix.n_actions:,} actions it must have shape ({n},), "
+            f"({n}, {matrix.n_actions}), ({n_pairs},) or that of P, {matrix.given_shape}."
+        )
+    dense: Array = R if isinstance(R, np.ndarray) else R.toarray()
+    if shape == (n_pairs,):
+        return (dense if matrix.order is None else dense[matrix.order]).astype(float)
+    if shape == (n,):
+        return np.repeat(dense.astype(float), np.diff(matrix.first_pair))
+    if matrix.listed:
+        return dense[np.repeat(np.arange(n), np.diff(matrix.first_pair)), matrix.action].astype(float)
+    return dense.astype(float, order="C").ravel()
+
+
+def _available_rows(rows: Rows, available: Any, n_actions: int) -> tuple[Rows, Ints | None]:
+    """Without the pairs that have no outcomes, a reward of −∞, or False in `available`. Also says which are left."""
+    filled = rows.first_outcome[1:] > rows.first_outcome[:-1]
+    keep = filled & (rows.reward != -np.inf)
+    if available is not None:
+        mask = np.asarray(available)
+        if mask.shape != (rows.n_states, n_actions) or not np.isin(mask, (0, 1)).all():
+            raise InputError(f"available must hold True or False in the shape ({rows.n_states}, {n_actions}).")
+        keep &= mask.astype(bool)[rows.pair_states(), rows.action]
+    if keep.all():
+        return rows, None
+    if (rows.first_outcome[1:] < rows.first_outcome[:-1]).any():
+        raise InputError("P is not a valid CSR matrix: its indptr decreases.")
+    kept = np.flatnonzero(keep)
+    owners = rows.pair_states()[kept]
+    if len(kept) < filled.sum():
+        return rows.select(kept, owners, rows.n_states), kept
+    first_outcome = np.append(rows.first_outcome[kept], rows.first_outcome[-1])
+    first_pair = offsets(np.bincount(owners, minlength=rows.n_states))
+    return Rows(first_pair, rows.action[kept], rows.reward[kept], first_outcome, *rows[4:]), kept
+
+
+def _indices(array: Array) -> Indices:
+    """int32 is viewed, not copied. A negative index becomes a huge one, which is refused."""
+    return np.require(array.view(np.uint32) if array.dtype == np.int32 else array, np.uint32, ("C", "A", "W"))

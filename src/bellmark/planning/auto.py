@@ -1,0 +1,99 @@
+"""The default method: policy iteration that spends on each evaluation only what the model turns out to need.
+
+- Where the chain mixes fast, a few sweeps evaluate a policy up to a constant, which the error bound ignores.
+- Once sweeps prove slow, the linear system is solved instead, roughly while the policy still changes a lot.
+- Where good news has far to travel, one step a round would not do. A Gauss-Seidel backup, in order back from the
+  best states, then carries it across the whole model. A model with a goal gets those from the start, and its values
+  rise from below under plain sweeps until the policy has nearly settled.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bellmark.core.arrays import Floats
+from bellmark.core.rows import Indices
+from bellmark.planning.backups import Bellman, Iterate, Pairs
+from bellmark.planning.chains import chain_of, sweep_until
+from bellmark.planning.evaluation import Evaluator
+from bellmark.planning.graphs import routes
+from bellmark.planning.multigrid import DENSE_STATES
+from bellmark.planning.textbook import Progress, policy_iteration
+
+_REDUCTION = 0.03  # of the residual in one evaluation, while the policy is still changing
+_PATIENCE = 16  # rounds; policy iteration seldom needs as many unless news is crawling
+_NARROW = 40  # transitions a state; with many more, everywhere tends to be a few steps from everywhere
+_RISING_SWEEPS = 20
+
+
+def auto(bellman: Bellman, policy: Pairs | None = None, aim: float = 0.0) -> Iterator[Iterate]:
+    """Iterates until rounding stops them. No evaluation works for a residual far below `aim`."""
+    return policy_iteration(bellman, policy, _Adaptive(bellman, aim).evaluate)
+
+
+class _Adaptive:
+    def __init__(self, bellman: Bellman, aim: float) -> None:
+        self.bellman, self.aim, self.evaluator = bellman, aim, Evaluator(bellman)
+        self.sweeping = bellman.n > DENSE_STATES
+        self.rising = False
+        self.order: Indices | None = None
+
+    def evaluate(self, current: Iterate, progress: Progress) -> tuple[Floats, Pairs]:
+        rounds, changed, stale = progress
+        # Evaluations that are too rough can cycle, so they sharpen while the residual sets no new low.
+        sharpness, floor = 0.3 ** max(0, stale - 3), max(self.aim, current.noise) / 2
+        if self.sweeping:
+            values = self._sweep(current, sharpness * min(_REDUCTION, 10 * changed**2), floor)
+            if not self.sweeping:
+                current = self._head_for_goal(current, values)
+        if not self.sweeping:
+            self.rising &= changed > 2e-4 and rounds < _PATIENCE
+            if self.rising and (rounds or self.bellman.gamma < 1):  # at γ = 1 only a solved policy gives a low start
+                step = self.evaluator.relax(current.policy, current.residual, _RISING_SWEEPS)
+            else:
+                accuracy = max(sharpness * min(_REDUCTION, max(changed, 1e-3)) * current.size, floor)
+                step = self.evaluator.solve(current.policy, current.residual, accuracy)
+            values = current.values + step
+        if changed and rounds and rounds % _PATIENCE == 0:
+            self._order_back_from_best(values)
+        # Near the end these backups can hold back the large steps of policy iteration, so they take turns.
+        if self.order is not None and (changed > 0.002 or rounds % 2 == 0):
+            self.bellman.gauss_seidel(values, self.order)
+        return values, current.policy
+
+    def _sweep(self, current: Iterate, reduction: float, floor: float) -> Floats:
+        gamma, (values, policy, residual, low, high, _) = self.bellman.gamma, current
+        if high - low <= 4 * floor and (low > 0 or high < 0):  # only a constant is left, and there is no terminal state
+            return values + residual + gamma / (1 - gamma) * (low + high) / 2
+        values = values.copy()
+        chain = chain_of(self.bellman.rows, gamma, policy)
+        self.sweeping = sweep_until(chain, values, residual, max(reduction * (high - low), floor))
+        return values
+
+    def _head_for_goal(self, current: Iterate, values: Floats) -> Iterate:
+        """In a model like a maze, start again, from low values and a policy that heads for the best states."""
+        bellman = self.bellman
+        if bellman.work > _NARROW * bellman.n or not _has_goal(bellman):
+            return current
+        towards, self.rising = self._order_back_from_best(values), True
+        if bellman.gamma == 1 or current.values.any():  # the policy in hand is known to end, or is no longer myopic
+            return current
+        pessimistic = np.where(current.policy < 0, 0, min(current.low, 0) / (1 - bellman.gamma))
+        return bellman.following(pessimistic, np.where(towards < 0, current.policy, towards))
+
+    def _order_back_from_best(self, values: Floats) -> Pairs:
+        rows = self.bellman.rows
+        self.order, towards = routes(rows, np.ones(len(rows.reward), bool), values == values.max())
+        return towards
+
+
+def _has_goal(bellman: Bellman) -> bool:
+    """Whether some state is terminal, or has only outcomes that return to it."""
+    rows = bellman.rows
+    if (bellman.myopic < 0).any():
+        return True
+    first = rows.first_outcome[rows.first_pair]
+    staying = np.flatnonzero(np.diff(first) == np.diff(rows.first_pair))  # each of their pairs has one outcome
+    return bool(
+        ((rows.next_state[first[staying]] == staying) & (rows.next_state[first[staying + 1] - 1] == staying)).any()
+    )

@@ -1,0 +1,119 @@
+"""Long-run average reward.
+
+For any relative values h, the best gain from a state lies between the least and the greatest of T h − h over the
+states that it can reach, and the greedy policy earns at least that least one (Odoni, 1969).
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bellmark.core.arrays import Bools, Floats, Ints
+from bellmark.core.errors import InputError, quoted
+from bellmark.core.rows import Rows
+from bellmark.planning.auto import auto
+from bellmark.planning.backups import Bellman, Pairs, advantages
+from bellmark.planning.bounds import Answer
+from bellmark.planning.graphs import end_components
+from bellmark.planning.optimum import default_tolerance
+
+_ROUNDS = 40
+
+
+class Gains(NamedTuple):
+    """Bounds on the best gain of each state's part of the model, with the relative values that prove them."""
+
+    low: Floats
+    high: Floats
+    values: Floats
+    policy: Pairs
+
+    @property
+    def width(self) -> float:
+        return (self.high - self.low).max()
+
+
+def gains(rows: Rows, part: Ints) -> Iterator[Gains]:
+    """Ever tighter bounds, until rounding stops them. No pair may leave its part, which is named by a state in it.
+
+    Each round solves a barely discounted model whose rewards are the advantages left by the round before. That does
+    the work of millions of sweeps, and copes with periodic chains and with policies that split a part in two.
+    """
+    values, policy, leak = np.zeros(rows.n_states), None, 1e-7
+    owner, width = rows.pair_states(), np.inf
+    for _ in range(_ROUNDS):
+        advantage, error = advantages(rows, 1.0, values)
+        sure, possible = (Bellman(rows._replace(reward=advantage + sign * error), 1.0) for sign in (-1, 1))
+        low, high = np.full(rows.n_states, np.inf), np.full(rows.n_states, -np.inf)
+        np.minimum.at(low, part, sure.best_reward)
+        np.maximum.at(high, part, possible.best_reward)
+        yield Gains(low[part], high[part], values, sure.myopic)
+        previous, width = width, (high - low)[part].max()
+        if width > previous / 4:
+            if leak < 1e-13 or width <= 4 * sure.rounding * np.abs(values).max():
+                return
+            leak /= 100
+        shaped = Bellman(rows._replace(reward=advantage - sure.best_reward[part][owner]), 1 - leak)
+        for current in auto(shaped, policy, width * 1e-8):
+            if current.high - current.low <= width * 1e-8:
+                break
+        values, policy = values + (current.values - current.values[part]), current.policy
+
+
+def gain_signs(rows: Rows, part: Ints, inside: Bools) -> tuple[Ints, Pairs]:
+    """For each state of an end component, the sign of the best gain there, and a pair that earns it.
+
+    The sign is 0 where rounding cannot tell the gain from 0, and for the other states.
+    """
+    pairs = np.flatnonzero(inside)
+    loops = rows.select(pairs, rows.pair_states()[pairs], rows.n_states)
+    signs, outside = np.zeros(rows.n_states, np.int64), loops.terminal()
+    for bounds in gains(loops, np.where(outside, np.arange(rows.n_states), part)):
+        signs[bounds.low > 0], signs[bounds.high < 0] = 1, -1
+        if signs[~outside].all():
+            break
+    return signs, np.where(outside, -1, pairs[bounds.policy]).astype(np.int32)
+
+
+def average_optimum(rows: Rows, states: Sequence[Hashable], tol: float | None) -> tuple[Answer, float]:
+    """Relative values with a bound on the gain's error, and the gain. A terminal state gains 0 for ever."""
+    default = default_tolerance(Bellman(rows, 1.0))
+    target, terminal = tol or default, rows.terminal()
+    part, inside = end_components(rows, np.ones(len(rows.reward), bool))
+    if terminal.any() or not inside.all() or (part != part[0]).any():
+        _check_one_gain(rows, part, inside, states, target)
+    best = _tightest(rows, np.full(rows.n_states, terminal.argmax()), target)
+    low, high = best.low[0], best.high[0]
+    bound = (high - low) / 2 + np.spacing(max(high, -low))
+    if not bound <= (tol or max(default, 1e-6 * abs(low))):
+        raise InputError(
+            f"float64 can prove the average reward of this model only to within {bound:.1e}. Use a larger tol."
+        )
+    return Answer(best.values, best.policy, float(bound)), float(low + high) / 2
+
+
+def _tightest(rows: Rows, part: Ints, tol: float) -> Gains:
+    rounds = gains(rows, part)
+    best = next(rounds)
+    while best.width > tol / 2 and (bounds := next(rounds, None)):
+        best = bounds if bounds.width < best.width else best
+    return best
+
+
+def _check_one_gain(rows: Rows, part: Ints, inside: Bools, states: Sequence[Hashable], tol: float) -> None:
+    """All states gain the same exactly if each end component that cannot be left gains as much as the best one."""
+    owner, pairs = rows.pair_states(), np.flatnonzero(inside)
+    loops = rows.select(pairs, owner[pairs], rows.n_states)
+    recurrent = ~loops.terminal() | rows.terminal()
+    closed = recurrent & ~np.isin(part, part[owner[~inside]])
+    low, high, _, _ = _tightest(loops, part, tol / 2) if len(pairs) else (np.zeros(rows.n_states),) * 4
+    best, worst = np.where(recurrent, low, -np.inf).argmax(), np.where(closed, high, np.inf).argmin()
+    if low[best] - high[worst] > tol / 2:
+        names = [
+            f"state {quoted(states[int(s)])}" if s < len(states) else "the end of an episode" for s in (best, worst)
+        ]
+        raise InputError(
+            f"The best long-run average is not the same everywhere: {names[0]} and {names[1]} differ in it by "
+            f"{low[best] - high[worst]:.3g} or more.\nSolve the parts one by one, or use a gamma instead."
+        )

@@ -1,0 +1,98 @@
+"""Running a method until its answer is proven to be within a tolerance."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from bellmark.core.errors import InputError
+from bellmark.core.progress import progress_bar
+from bellmark.core.rows import EPSILON, Rows
+from bellmark.planning.auto import auto
+from bellmark.planning.backups import Bellman, Iterate, Pairs
+from bellmark.planning.bounds import Answer, enclosed, span_answer, span_bound
+from bellmark.planning.graphs import terminating
+from bellmark.planning.textbook import policy_iteration, q_iteration, value_iteration
+
+METHODS: dict[str, Callable[..., Iterator[Iterate]]] = {
+    "auto": auto,
+    "value-iteration": value_iteration,
+    "policy-iteration": policy_iteration,
+    "q-iteration": q_iteration,
+}
+MOST_ITERATIONS = 1_000_000
+_SMALL = 50_000  # transitions; below it, all the digits that there are cost next to nothing
+
+
+def default_tolerance(bellman: Bellman) -> float:
+    """1e-6 for rewards from 1 to 1e6, and in proportion beyond.
+
+    The scale comes from each state's best reward, so a huge penalty that is never paid does not set it.
+    """
+    scale = max(bellman.best_reward.max(), -bellman.best_reward.min()) or 1.0
+    return max(1e-6 * min(scale, 1.0), 1e-12 * scale)
+
+
+def checked(answer: Answer, tol: float | None, default: float) -> Answer:
+    """The default tolerance gives way to float64, as long as six digits are left. A given one does not."""
+    size = np.abs(answer.values).max()
+    if not np.isfinite(size) or not answer.error_bound <= max(default, tol or 0, 1e-6 * size):
+        raise InputError(
+            "This model is beyond float64: its values overflow, or its episodes last so long that rounding swamps "
+            "them. Scale the rewards down, or use a smaller gamma or a horizon."
+        )
+    if tol is not None and answer.error_bound > tol:
+        raise InputError(
+            f"tol={tol:g} is more than float64 can prove here, where values reach {size:.3g}. "
+            f"Use a tol of at least {2 * answer.error_bound:.0e}, or leave it out."
+        )
+    return answer
+
+
+def optimum(
+    rows: Rows, gamma: float, method: str = "auto", tol: float | None = None, policy: Pairs | None = None
+) -> Answer:
+    """At γ = 1, `policy` must end from every state, and every policy that does not end must lose without limit."""
+    bellman = Bellman(rows, gamma)
+    default = default_tolerance(bellman)
+    target = tol or default
+    to_the_end = bellman.work <= _SMALL and method in ("auto", "policy-iteration")
+    aim = 0.0 if to_the_end else target * (1 - gamma if gamma < 1 else 1e-6)
+    iterates = (partial(auto, aim=aim) if method == "auto" else METHODS[method])(bellman, policy)
+    with np.errstate(all="ignore"), progress_bar("Solving") as report:
+        for count, current in enumerate(islice(iterates, MOST_ITERATIONS), 1):
+            if _close_enough(current, gamma, aim):
+                break
+            report(None, f"iteration {count:,}, residual {current.size:.1e}")
+        else:
+            if count == MOST_ITERATIONS:
+                raise InputError(f'{method} has not converged in {count:,} iterations. Use the method "auto".')
+        del iterates  # and its workspace with it
+        if gamma == 1:
+            assert policy is not None
+            answer = Answer(current.values, terminating(rows, current.policy, policy), np.inf)
+        else:
+            answer = span_answer(current, gamma)
+            if to_the_end:
+                answer = _first_of_ties(bellman, current, answer, target)
+        size = np.abs(answer.values).max()
+        if answer.error_bound > target and np.isfinite(size):
+            answer = enclosed(rows, gamma, answer, max(target, EPSILON * size))
+    return checked(answer, tol, default)
+
+
+def _close_enough(current: Iterate, gamma: float, aim: float) -> bool:
+    if gamma == 1:
+        return current.size <= aim
+    only_rounding = aim > 0 and current.high - current.low <= 2 * current.noise
+    return only_rounding or span_bound(current, gamma)[1] * (1 - gamma) <= aim
+
+
+def _first_of_ties(bellman: Bellman, current: Iterate, answer: Answer, tol: float) -> Answer:
+    """Rounding should not choose between equal actions, or scaling the rewards would change the policy."""
+    tidy = bellman.backup(current.values, min(100 * current.noise, tol * (1 - bellman.gamma) / 4))
+    if (tidy.policy == answer.policy).all():
+        return answer
+    lost = max(0.0, (current.residual - tidy.residual).max())
+    return Answer(answer.values, tidy.policy, answer.error_bound + lost / (1 - bellman.gamma))

@@ -1,0 +1,142 @@
+"""Models large enough for every branch of the automatic method, against SciPy's solvers."""
+
+import runpy
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.optimize import linprog
+from scipy.sparse.linalg import spsolve
+
+import bellmark as bm
+from bellmark.planning.exact import policy_values
+
+PROBLEMS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "problems.py"))
+garnet, maze, inventory, queues, replacement = PROBLEMS["FAMILIES"].values()
+assemble, shuffled = PROBLEMS["_assemble"], PROBLEMS["shuffled"]
+
+
+def ring(n=3000):
+    """Periodic, and too slow for any iterative solver."""
+    successors = (np.arange(n)[:, None, None] + [[1], [2]]) % n
+    return assemble(successors, np.ones(1), np.random.default_rng(0).random((n, 2)), 0.99999)
+
+
+def corridor(n=400):
+    """One reward at the far end of a loop, which policy iteration learns of a state at a time."""
+    here = np.arange(n)
+    return assemble(np.stack([here, (here + 1) % n], 1)[:, :, None], np.ones(1), np.eye(2 * n)[-1].reshape(n, 2), 0.999)
+
+
+MODELS = {
+    "garnet": lambda: garnet(1000, 8, 8),
+    "far-sighted garnet": lambda: garnet(1000, 8, 8, gamma=0.999999),
+    "deterministic garnet": lambda: garnet(2000, 3, 1, gamma=0.999),
+    "maze": lambda: maze(70),
+    "inventory": lambda: inventory(250, 30, 8.0),
+    "queues": lambda: queues(60),
+    "replacement": lambda: replacement(10_000),
+    "ring": ring,
+    "corridor": corridor,
+}
+
+
+def earned(problem, actions):
+    """V^π, refined in extended precision, and the most that any action would gain on it."""
+    P, R, gamma = problem
+    n, A = R.shape
+    pairs, values = np.arange(n) * A + actions, np.zeros(n, np.longdouble)
+    system, fine = (sp.eye_array(n) - gamma * P[pairs]).tocsc(), P.astype(np.longdouble)
+    for _ in range(3):
+        advantage = R.ravel() + gamma * (fine @ values) / fine.sum(axis=1) - values.repeat(A)
+        values += spsolve(system, advantage[pairs].astype(float))
+    return values, advantage.max()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_values_are_within_the_bound(name):
+    problem = shuffled(MODELS[name]())
+    mdp = bm.MDP.from_arrays(problem.P, problem.R, gamma=problem.gamma)
+    best, regret = earned(problem, bm.solve(mdp, method="policy-iteration", tol=1e-8).actions)
+    assert regret <= 1e-10
+    for tol in (None, 1e-2):
+        solution = bm.solve(mdp, tol=tol)
+        assert solution.error_bound <= (tol or 1e-6)
+        assert np.abs(solution.values - best).max() <= solution.error_bound
+        assert np.abs(solution.values - earned(problem, solution.actions)[0]).max() <= solution.error_bound
+
+
+def constraints(problem):
+    n, A = problem.R.shape
+    return problem.P - sp.kron(sp.eye_array(n), np.ones((A, 1)))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_total_reward_with_both_signs_matches_a_linear_program(seed):
+    """Potentials make rewards of both signs, yet leave every loop as costly as it was."""
+    problem, rng = maze(20, walls=0, seed=seed), np.random.default_rng(seed)
+    goal = problem.R[:, 0] == 0
+    potential = rng.integers(-5, 5, 400) * ~goal
+    R = problem.R * rng.integers(1, 3, problem.R.shape) + (constraints(problem) @ potential).reshape(400, 4)
+    bounds = [(0, 0) if at_goal else (None, None) for at_goal in goal]
+    truth = linprog(np.ones(400), constraints(problem), -R.ravel(), bounds=bounds).x
+    for method in ("auto", "value-iteration", "policy-iteration"):
+        assert bm.solve(bm.MDP.from_arrays(problem.P, R, gamma=1), method=method).values == pytest.approx(
+            truth, abs=1e-5
+        )
+
+
+@pytest.mark.parametrize("problem", [queues(15), inventory(200, 10, 4.0), garnet(300, 3, 3), corridor(200)])
+def test_average_matches_a_linear_program(problem):
+    n = len(problem.R)
+    matrix = sp.hstack([constraints(problem), -np.ones((problem.R.size, 1))])
+    truth = linprog(np.eye(n + 1)[-1], matrix, -problem.R.ravel(), bounds=(None, None)).fun
+    solution = bm.solve(bm.MDP.from_arrays(problem.P, problem.R, gamma=1), average=True)
+    assert solution.gain == pytest.approx(truth, abs=1e-6)
+    assert solution.q.max(axis=1) == pytest.approx(solution.values, abs=2e-6)
+
+
+def test_walled_in_cells_are_doomed_and_the_policy_earns_the_rest():
+    problem = maze(40, walls=0.35)
+    mdp = bm.MDP.from_arrays(problem.P, problem.R, gamma=1)
+    solution = bm.solve(mdp)
+    reaches = problem.R[:, 0] == 0
+    for _ in range(400):
+        reaches = (problem.P @ reaches).reshape(-1, 4).any(axis=1)
+    assert not reaches.all()
+    assert set(np.flatnonzero(~reaches)) <= set(solution.doomed_states) < set(mdp.states)
+    np.testing.assert_allclose(
+        policy_values(mdp.rows, np.eye(4)[solution.actions].ravel(), 1), solution.values, atol=1e-6
+    )
+
+
+def test_a_long_fair_walk_that_may_also_wait():
+    """Every action ties, and an episode takes up to 25 million steps."""
+    n = 10_000
+
+    def transitions(s, action):
+        return [(1, s, 0)] if action == "wait" else [(0.5, s + 1, s + 1 == n), (0.5, s - 1, 0)]
+
+    mdp = bm.MDP.from_function(1, lambda s: ["wait", "bet"] * (0 < s < n), transitions, gamma=1)
+    solution = bm.solve(mdp)
+    assert np.abs(solution.values - np.array(mdp.states) % n / n).max() <= solution.error_bound <= 1e-6
+    assert {solution.policy(s) for s in range(1, n)} == {"bet"}
+
+
+def test_a_policy_that_takes_astronomically_long_is_still_valued_exactly():
+    mdp = bm.MDP.from_function(0, ["go"], lambda s, _: [(0.5, s + 1 if s < 99 else None, -1), (0.5, 0, -1)], gamma=1)
+    assert policy_values(mdp.rows, np.ones(100), 1)[0] == pytest.approx(2 - 2.0**101, rel=1e-12)
+    with pytest.raises(bm.InputError, match="beyond float64"):
+        bm.solve(mdp)
+
+
+def test_memory_stays_within_half_as_much_again():
+    P, R, gamma = problem = garnet(20_000)
+    bm.solve(bm.MDP.from_arrays(*garnet(1000)[:2], gamma=gamma))
+    tracemalloc.start()
+    bm.solve(bm.MDP.from_arrays(P, R, gamma=problem.gamma))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak <= 0.5 * (P.data.nbytes + P.indices.nbytes + P.indptr.nbytes + R.nbytes)
