@@ -100,7 +100,11 @@ def test_whole_numbers_that_pandas_saved_with_a_point(save):
 def test_a_workbook_keeps_every_digit_and_tells_numbers_from_text(workbook):
     lines = [["s", "a", "sp", "p", "r"], [1, "x", "01", 1, 1.234e-12], ["01", "x", 1, "0,5", 1.234]]
     book = workbook(model=[*lines, ["01", "x", 2, "0,5", "2.500"]])
-    assert rows(book) == [("1", "x", "01", 1, 1.234e-12), ("01", "x", "1", 0.5, 1.234), ("01", "x", "2", 0.5, 2500)]
+    assert rows(book, decimal=",") == [
+        ("1", "x", "01", 1, 1.234e-12),
+        ("01", "x", "1", 0.5, 1.234),
+        ("01", "x", "2", 0.5, 2500),
+    ]
 
 
 def test_a_workbooks_error_cell_is_not_an_ending(workbook):

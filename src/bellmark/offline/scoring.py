@@ -12,8 +12,6 @@ from bellmark.offline.advice import FEW_ROWS, Outlook, certain, outlook
 from bellmark.offline.intervals import LEAST_UNITS, Interval, Units, interval, start_influence, surprises
 from bellmark.offline.model import CountedModel
 
-_UNSEEN_COST = 0.25  # in standard deviations of a step; chosen by the coverage on thin logs of known models
-
 Learner = Callable[[CountedModel, Bools | None], Ints]
 """Chooses a pair, or -1, for each state. It gets a counted model, and which rows that leaves out."""
 
@@ -116,11 +114,8 @@ def _filled_in(whole: CountedModel, model: CountedModel, values: Floats) -> Floa
 
 
 def thin_variance(model: CountedModel, flow: Floats, variance: Floats, pulls: Floats) -> float:
-    """What the scatter of few rows leaves out, for a policy that makes `flow` visits to each pair."""
-    # Rows that happen to agree leave no scatter, so the pooled variances set a floor.
-    floor = max(float(flow**2 @ (variance / model.visits) - pulls @ pulls), 0)
-    # An outcome that n rows never showed has a chance of about 1/n. Its cost does not average out over the pairs.
-    return float(floor + (_UNSEEN_COST * flow @ (np.sqrt(variance) / model.visits)) ** 2)
+    """Rows that happen to agree leave no scatter. This makes it up to what the pooled variances expect."""
+    return max(float(flow**2 @ (variance / model.visits) - pulls @ pulls), 0)
 
 
 def _unseen_variance(whole: CountedModel, folds: list[_Fold], corrections: Floats, variance: Floats) -> float:
