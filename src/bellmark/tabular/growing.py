@@ -40,9 +40,14 @@ class Model(NamedTuple):
         lists = (np.zeros(0, np.uint32), np.zeros(0), np.zeros((0, 3), np.int32), np.zeros(0, np.int32))
         return cls(*tables, *lists, np.zeros(2, np.int64))
 
-    def with_states(self, n: int) -> Self:
-        tables = {name: extended(getattr(self, name), n) for name in ("visits", "reward", "spread", "span")}
-        return self._replace(**tables, last_link=extended(self.last_link, n, -1))
+    def with_states(self, n: int, n_actions: int | None = None) -> Self:
+        """A copy with room for `n` states, which must include all that were counted."""
+        tables = {name: extended(getattr(self, name)[:n], n) for name in ("visits", "reward", "spread", "span")}
+        if n_actions is not None:
+            tables = {
+                name: extended(old.swapaxes(0, 1), n_actions).swapaxes(0, 1).copy() for name, old in tables.items()
+            }
+        return self._replace(**tables, last_link=extended(self.last_link[:n], n, -1))
 
     def with_room(self, steps: int) -> Self:
         """Kernels cannot allocate, so this comes before they take `steps` steps."""
@@ -81,7 +86,7 @@ class Model(NamedTuple):
         columns = {"state": names[state], "action": action, "next_state": np.append(names, -1)[after]}
         return columns | {"count": times.astype(np.int64), "probability": times / self.visits[state, action]}
 
-    def rows(self, legal: Bools | None = None, masked: bool = True) -> Rows:
+    def rows(self, legal: Bools | None = None) -> Rows:
         """The model for the planner, with one more state that all endings lead to.
 
         A trail that was merely cut off is not an ending worth 0, so steps into one are left out. A state from which
@@ -92,7 +97,7 @@ class Model(NamedTuple):
         after = np.where(after < 0, n, after)
         usable = slice(None) if legal is None else legal[state, action]
         lasting = _lasting(state[usable], after[usable], n)
-        keep = lasting[state] & lasting[after] & (masked or legal is None or legal[state, action])
+        keep = lasting[state] & lasting[after]
         pairs, row, sizes = np.unique((state * n_actions + action)[keep], return_inverse=True, return_counts=True)
         return Rows(
             offsets(np.bincount(pairs // n_actions, minlength=n + 1)),

@@ -11,7 +11,7 @@ from bellmark.core.jit import direct
 from bellmark.tabular.policy import UNTRIED
 
 
-class Actor(ABC):
+class Actor:
     """What a driver steps. States and actions are positions, and all that the kernels need is in `arrays`."""
 
     arrays: Any
@@ -28,14 +28,12 @@ class Actor(ABC):
         kind = type(self)
         return direct(kind.begin, self.arrays, 0), direct(kind.step, self.arrays, 0, 0, 0.0, 0, False, False)
 
-    def reserve(self, steps: int) -> None:  # noqa: B027  (only a model grows with its steps)
+    def reserve(self, steps: int) -> None:
         """Make room for this many more transitions. It may replace `arrays`."""
 
-    @abstractmethod
     def grow(self, n_states: int) -> None:
         """Make room for this many states. It may replace `arrays`."""
 
-    @abstractmethod
     def set_legal(self, states: int | slice, legal: Bools) -> None:
         """Take note of the masks of these states."""
 
@@ -48,7 +46,7 @@ class Actor(ABC):
         return begin(self.arrays, state)
 
 
-class Learner(Actor):
+class Learner(Actor, ABC):
     """An actor that learns Q."""
 
     most_sampled_steps: int

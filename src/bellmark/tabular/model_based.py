@@ -133,8 +133,8 @@ class ModelLearner(Learner):
         rows, q = self.arrays.model.rows(self.legal), np.full(self.legal.shape, np.nan)
         states = rows.pair_states()
         if len(states):
-            all_legal = self.legal[states, rows.action].all()
-            values = optimal_values(rows if all_legal else self.arrays.model.rows(self.legal, False), self._gamma)
+            allowed = np.flatnonzero(self.legal[states, rows.action])
+            values = optimal_values(rows.select(allowed, states[allowed], rows.n_states), self._gamma)
             q[states, rows.action] = action_values(rows, self._gamma, values)
         return q
 
