@@ -1,0 +1,1 @@
+"""Lessons that run the library on small worlds, and show why each method exists."""

@@ -1,0 +1,86 @@
+"""What a lesson writes on: text, tables, figures and the numbers behind them."""
+
+import io
+import os
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bellmark.core.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7")
+"""For curves, in an order that colour-blind readers can tell apart."""
+
+_WIDTH = 100
+_DOTS_PER_INCH = 110
+
+
+class Lesson:
+    """`print` gives the worked steps, and `results` holds their numbers. Figures are drawn only when asked for."""
+
+    def __init__(self, name: str, title: str) -> None:
+        self.name, self.title = name, title
+        self.results: dict[str, Any] = {}
+        self._blocks = [f"{title}\n{'=' * len(title)}"]
+        self._drawings: dict[str, tuple[Callable[[Figure], None], tuple[float, float]]] = {}
+
+    def say(self, paragraph: str) -> None:
+        self._blocks.append(textwrap.fill(paragraph, _WIDTH, break_on_hyphens=False))
+
+    def show(self, *lines: str) -> None:
+        """Lines that keep their layout."""
+        self._blocks.append(textwrap.indent("\n".join(lines), "    "))
+
+    def table(self, heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        """The first column is set left, and the others right."""
+        from rich.console import Console
+        from rich.table import Column, Table
+
+        columns = (Column(name, justify="right" if k else "left") for k, name in enumerate(heading))
+        table, text = Table(*columns, box=None, pad_edge=False), io.StringIO()
+        for row in rows:
+            table.add_row(*map(str, row))
+        Console(file=text, width=2 * _WIDTH, color_system=None, markup=False, force_jupyter=False).print(table)
+        self.show(*(line.rstrip() for line in text.getvalue().splitlines()))
+
+    def draws(self, name: str, width: float, height: float) -> Callable[[Callable[["Figure"], None]], None]:
+        """A decorator for a function that draws on an empty figure of this many inches."""
+        return lambda draw: self._drawings.update({name: (draw, (width, height))})
+
+    @property
+    def figures(self) -> list[str]:
+        """The names that `figure` takes."""
+        return list(self._drawings)
+
+    def figure(self, name: str) -> "Figure":
+        from matplotlib.figure import Figure
+
+        if name not in self._drawings:
+            raise unknown("figure", name, self._drawings)
+        draw, size = self._drawings[name]
+        figure = Figure(size, dpi=_DOTS_PER_INCH, layout="compressed")
+        draw(figure)
+        return figure
+
+    def save(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write each figure as LESSON-FIGURE.png, and return the paths."""
+        paths = [Path(folder).expanduser() / f"{self.name}-{name}.png" for name in self.figures]
+        try:
+            for name, path in zip(self.figures, paths, strict=True):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                self.figure(name).savefig(path)
+        except OSError as error:
+            raise InputError(f"{folder} cannot take the figures ({error.strerror}). Choose another folder.") from None
+        return paths
+
+    def __repr__(self) -> str:
+        return "\n\n".join(self._blocks)
+
+
+def signed(value: float, digits: int | None = None) -> str:
+    """A number with a true minus sign, as the equations have it."""
+    return (f"{value:zg}" if digits is None else f"{value:z.{digits}f}").replace("-", "−")

@@ -1,0 +1,38 @@
+"""The same agent on many seeds, without the stock-taking of a whole run."""
+
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+
+from bellmark.core.arrays import Ints
+from bellmark.core.experience import Experience
+from bellmark.core.random import new_stream
+from bellmark.envs.table import Table
+from bellmark.tabular.sampling import RETURNS, TableDriver
+from bellmark.tabular.settings import Tabular
+
+_NO_LOG = Experience.empty(0)
+
+
+class Trainee:
+    """A learner and its own copy of a world."""
+
+    def __init__(self, settings: Tabular, table: Table, seed: np.random.SeedSequence) -> None:
+        choosing_seed, world_seed = seed.spawn(2)
+        self.learner = settings.learner(len(table.mdp.actions), new_stream(choosing_seed))
+        self._driver = TableDriver(self.learner, table, world_seed)
+
+    def play(self, episodes: int) -> float:
+        """Learn from more episodes, and return their mean return."""
+        before = self._driver.tally.sums[RETURNS]
+        self._driver.advance(sys.maxsize, episodes, _NO_LOG)
+        return float(self._driver.tally.sums[RETURNS] - before) / episodes
+
+    def choices(self) -> Ints:
+        """The best action that was tried in each state."""
+        return self.learner.ranked().argmax(axis=1)
+
+
+def trainees(settings: Tabular, table: Table, seed: int, n: int) -> Iterator[Trainee]:
+    return (Trainee(settings, table, child) for child in np.random.SeedSequence(seed).spawn(n))
