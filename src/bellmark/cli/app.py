@@ -7,7 +7,9 @@ import typer
 
 from bellmark.cli.evaluate import evaluate
 from bellmark.cli.fit import fit
+from bellmark.cli.lesson import lesson
 from bellmark.cli.options import TAKES_SETTINGS
+from bellmark.cli.predict import predict
 from bellmark.cli.solve import solve
 from bellmark.cli.train import train
 from bellmark.core.errors import InputError
@@ -19,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (solve, train, fit, evaluate):
+for command in (solve, train, fit, evaluate, predict, lesson):
     app.command(context_settings=TAKES_SETTINGS if command is train else None)(command)
 
 
