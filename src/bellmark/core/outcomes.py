@@ -8,7 +8,7 @@ import numpy as np
 from bellmark.core.arrays import Bools, Floats, Ints
 from bellmark.core.errors import InputError, quoted
 from bellmark.core.jit import compiled, hot
-from bellmark.core.rows import EPSILON, MAX_TRANSITIONS, Indices, Rows, offsets
+from bellmark.core.rows import EPSILON, MAX_TRANSITIONS, SPARE_ROUNDING, Indices, Rows, offsets
 from bellmark.core.threads import in_slices
 
 SUM_TOLERANCE = 1e-5  # float32 and six printed digits pass; a missing row does not
@@ -169,7 +169,7 @@ def _inspect(rows: Rows, start: int, stop: int) -> tuple[int, int, int]:
             total, size = 0.0, rows.first_outcome[pair + 1] - rows.first_outcome[pair]
             for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
                 total += rows.probability[outcome]
-            inexact += not abs(total - 1) <= (size / 2 + 1) * EPSILON
+            inexact += not abs(total - 1) <= (size / 2 + SPARE_ROUNDING) * EPSILON
     return inexact, not_positive, int(last)
 
 

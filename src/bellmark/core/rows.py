@@ -11,6 +11,8 @@ Indices = NDArray[np.uint32]
 
 MAX_TRANSITIONS = 2**31 - 1
 EPSILON = 2.0**-52
+SPARE_ROUNDING = 6
+"""A row of k outcomes adds up to 1 within (k + SPARE_ROUNDING) ε. The spare is for outcomes that were merged."""
 
 
 class Rows(NamedTuple):

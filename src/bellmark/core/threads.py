@@ -11,21 +11,24 @@ from threading import Thread
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 
 Result = TypeVar("Result")
 
 _LEAST_WORK = 150_000  # transitions; a smaller share takes less time than waking a thread
+_ZERO = np.uint32(0)  # with unsigned edges, a kernel need not allow for negative indices
 
 
 def in_slices(function: Callable[..., Result], count: int, work: int, *arguments: Any) -> list[Result]:
     """`function(*arguments, start, stop)` for slices that cover `range(count)`, which hold `work` transitions."""
     parts = min(numba.config.NUMBA_NUM_THREADS, work // _LEAST_WORK, count)
     if parts <= 1:
-        return [function(*arguments, 0, count)]
+        return [function(*arguments, _ZERO, np.uint32(count))]
+    edges = [np.uint32(count * part // parts) for part in range(parts + 1)]
     replies: list[SimpleQueue[Any]] = [SimpleQueue() for _ in range(1, parts)]
     for part, reply in enumerate(replies, 1):
-        _jobs(os.getpid()).put((function, (*arguments, count * part // parts, count * (part + 1) // parts), reply))
-    results = [function(*arguments, 0, count // parts), *(reply.get() for reply in replies)]
+        _jobs(os.getpid()).put((function, (*arguments, edges[part], edges[part + 1]), reply))
+    results = [function(*arguments, _ZERO, edges[1]), *(reply.get() for reply in replies)]
     for result in results:
         if isinstance(result, Exception):
             raise result

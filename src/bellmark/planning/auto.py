@@ -14,13 +14,13 @@ import numpy as np
 from bellmark.core.arrays import Floats
 from bellmark.core.rows import Indices
 from bellmark.planning.backups import Bellman, Iterate, Pairs
-from bellmark.planning.chains import chain_of, sweep_until
+from bellmark.planning.chains import PolicyChain, sweep_until
 from bellmark.planning.evaluation import Evaluator
 from bellmark.planning.graphs import routes
 from bellmark.planning.multigrid import DENSE_STATES
 from bellmark.planning.textbook import Progress, policy_iteration
 
-_REDUCTION = 0.03  # of the residual in one evaluation, while the policy is still changing
+_ROUGHEST = 0.2  # the share of the residual that an evaluation may leave; less, as fewer actions change
 _PATIENCE = 16  # rounds; policy iteration seldom needs as many unless news is crawling
 _NARROW = 40  # transitions a state; with many more, everywhere tends to be a few steps from everywhere
 _RISING_SWEEPS = 20
@@ -34,7 +34,7 @@ def auto(bellman: Bellman, policy: Pairs | None = None, aim: float = 0.0) -> Ite
 class _Adaptive:
     def __init__(self, bellman: Bellman, aim: float) -> None:
         self.bellman, self.aim, self.evaluator = bellman, aim, Evaluator(bellman)
-        self.sweeping = bellman.n > DENSE_STATES
+        self.swept = PolicyChain(bellman.rows, bellman.gamma) if bellman.n > DENSE_STATES else None
         self.rising = False
         self.order: Indices | None = None
 
@@ -42,16 +42,16 @@ class _Adaptive:
         rounds, changed, stale = progress
         # Evaluations that are too rough can cycle, so they sharpen while the residual sets no new low.
         sharpness, floor = 0.3 ** max(0, stale - 3), max(self.aim, current.noise) / 2
-        if self.sweeping:
-            values = self._sweep(current, sharpness * min(_REDUCTION, 10 * changed**2), floor)
-            if not self.sweeping:
+        if self.swept:
+            values = self._sweep(self.swept, current, sharpness * min(_ROUGHEST, 100 * changed**2), floor)
+            if not self.swept:
                 current = self._head_for_goal(current, values)
-        if not self.sweeping:
+        if not self.swept:
             self.rising &= changed > 2e-4 and rounds < _PATIENCE
             if self.rising and (rounds or self.bellman.gamma < 1):  # at γ = 1 only a solved policy gives a low start
                 step = self.evaluator.relax(current.policy, current.residual, _RISING_SWEEPS)
             else:
-                accuracy = max(sharpness * min(_REDUCTION, max(changed, 1e-3)) * current.size, floor)
+                accuracy = max(sharpness * min(_ROUGHEST, max(10 * changed, 3e-4)) * current.size, floor)
                 step = self.evaluator.solve(current.policy, current.residual, accuracy)
             values = current.values + step
         if changed and rounds and rounds % _PATIENCE == 0:
@@ -61,13 +61,14 @@ class _Adaptive:
             self.bellman.gauss_seidel(values, self.order)
         return values, current.policy
 
-    def _sweep(self, current: Iterate, reduction: float, floor: float) -> Floats:
+    def _sweep(self, swept: PolicyChain, current: Iterate, reduction: float, floor: float) -> Floats:
         gamma, (values, policy, residual, low, high, _) = self.bellman.gamma, current
         if high - low <= 4 * floor and (low > 0 or high < 0):  # only a constant is left, and there is no terminal state
             return values + residual + gamma / (1 - gamma) * (low + high) / 2
         values = values.copy()
-        chain = chain_of(self.bellman.rows, gamma, policy)
-        self.sweeping = sweep_until(chain, values, residual, max(reduction * (high - low), floor))
+        swept.follow(policy)
+        if not sweep_until(swept.chain, values, residual, max(reduction * (high - low), 3 * floor)):
+            self.swept = None
         return values
 
     def _head_for_goal(self, current: Iterate, values: Floats) -> Iterate:

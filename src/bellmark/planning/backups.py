@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bellmark.core.arrays import Floats
 from bellmark.core.jit import hot
-from bellmark.core.rows import EPSILON, Indices, Rows
+from bellmark.core.rows import EPSILON, SPARE_ROUNDING, Indices, Rows
 from bellmark.core.threads import in_slices
 from bellmark.planning.prefetch import AHEAD, prefetch, prefetch_row
 
@@ -50,9 +50,9 @@ class Bellman:
         self.work = len(rows.next_state)
         self.myopic, self.best_reward = np.empty(self.n, np.int32), np.empty(self.n)
         widest = max(in_slices(_survey, self.n, len(rows.reward), rows, self.myopic, self.best_reward))
-        # A row of k outcomes adds up to 1 within (k + 1) ε, its sum of products is off by at most k ε / 2, and
-        # discounting, the reward and the residual round once each.
-        self.rounding = (1.5 * widest + 5) * EPSILON
+        # To the error of a row's total, its sum of k products adds at most k ε / 2, and the discount, the reward
+        # and the residual round once each.
+        self.rounding = (1.5 * widest + SPARE_ROUNDING + 4) * EPSILON
 
     def backup(self, values: Floats, margin: float = 0.0) -> Iterate:
         """Actions within `margin` of each other count as tied, and the first of them is taken."""
@@ -183,4 +183,4 @@ def _advantages(
                 term = rows.probability[outcome] * (values[rows.next_state[outcome]] - values[state])
                 change, size, terms = change + term, size + abs(term), terms + 1
             advantage[pair] = rows.reward[pair] - discounted + gamma * change
-            error[pair] = EPSILON * ((1.5 * terms + 5) * size + 4 * (abs(rows.reward[pair]) + abs(discounted)))
+            error[pair] = EPSILON * ((1.5 * terms + SPARE_ROUNDING + 4) * size + 4 * (abs(rows.reward[pair]) + abs(discounted)))

@@ -29,15 +29,43 @@ class Chain(NamedTuple):
     leak: Floats
 
 
-def chain_of(rows: Rows, gamma: float, pairs: Pairs, rank: Indices | None = None) -> Chain:
-    """Row i is that of `pairs[i]`. With `rank`, state s is renumbered `rank[s]`."""
-    n = len(pairs)
-    first = np.empty(n + 1, np.uint32)
-    _lay_out(rows, pairs, first)
-    size = int(first[-1])
-    chain = Chain(first, np.empty(size, np.uint32), np.empty(size), np.empty(n))
-    in_slices(_copy_rows, n, size, rows, gamma, pairs, first[:0] if rank is None else rank, chain)
-    return chain
+_NO_CHAIN = Chain(np.zeros(1, np.uint32), np.empty(0, np.uint32), np.empty(0), np.empty(0))
+
+
+class PolicyChain:
+    """The chain of one policy after another. Where few actions change, only their rows are written again.
+
+    With `order`, row i is that of state `order[i]`, and `rank` is the inverse.
+    """
+
+    def __init__(self, rows: Rows, gamma: float, order: Indices | None = None, rank: Indices | None = None) -> None:
+        self.rows, self.gamma, self.policy = rows, gamma, np.empty(0, np.int32)
+        self.order = np.arange(rows.n_states, dtype=np.uint32) if order is None else order
+        self.rank = self.order if rank is None else rank
+        self.renumbered, self.chain = order is not None, _NO_CHAIN
+
+    def follow(self, policy: Pairs) -> Indices:
+        """Makes `chain` that of `policy`, and returns the rows that it wrote."""
+        states = np.flatnonzero(policy != self.policy).astype(np.uint32) if len(self.policy) else self.order
+        if len(states) > len(policy) // 3 or not _all_fit(self.rows, policy, states, self.rank, self.chain):
+            self._lay_out(policy)
+            states = self.order
+        self.policy, work = policy, len(self.chain.target) * len(states) // len(policy)
+        arguments = (self.rows, self.gamma, policy, states, self.rank, self.renumbered, self.chain)
+        in_slices(_copy_rows, len(states), work, *arguments)
+        return self.rank.take(states) if len(states) < len(policy) else np.arange(len(policy), dtype=np.uint32)
+
+    def _lay_out(self, policy: Pairs) -> None:
+        self.chain = _NO_CHAIN  # or there would be two in memory
+        first = np.empty(len(policy) + 1, np.uint32)
+        _make_room(self.rows, policy, self.rank, first)
+        self.chain = Chain(first, np.empty(first[-1], np.uint32), np.empty(first[-1]), np.empty(len(policy)))
+
+
+def chain_of(rows: Rows, gamma: float, policy: Pairs) -> Chain:
+    follower = PolicyChain(rows, gamma)
+    follower.follow(policy)
+    return follower.chain
 
 
 def sweep_until(chain: Chain, values: Floats, residual: Floats, span: float) -> bool:
@@ -83,25 +111,58 @@ def sparse_solver(chain: Chain) -> Solver:
 
 
 @hot
-def _lay_out(rows: Rows, pairs: Pairs, first: Indices) -> None:
-    first[0] = 0
-    for row in range(len(pairs)):
-        size = rows.first_outcome[pairs[row] + 1] - rows.first_outcome[pairs[row]]
-        first[row + 1] = first[row] + size * (pairs[row] >= 0)
+def _width(rows: Rows, pair: int) -> int:
+    return int(np.int64(rows.first_outcome[pair + 1] - rows.first_outcome[pair])) if pair >= 0 else 0
 
 
 @hot
-def _copy_rows(rows: Rows, gamma: float, pairs: Pairs, rank: Indices, chain: Chain, start: int, stop: int) -> None:
-    for row in range(start, stop):
-        if row + AHEAD < stop and pairs[row + AHEAD] >= 0:
-            prefetch_row(rows, pairs[row + AHEAD])
-        chain.leak[row] = 1 - gamma if pairs[row] >= 0 else 1
-        outcome = np.uint64(rows.first_outcome[pairs[row]])
-        for entry in range(chain.first[row], chain.first[row + 1]):
-            successor = rows.next_state[outcome]
-            chain.target[entry] = rank[successor] if len(rank) else successor
-            chain.weight[entry] = gamma * rows.probability[outcome]
-            outcome += np.uint64(1)
+def _make_room(rows: Rows, policy: Pairs, rank: Indices, first: Indices) -> None:
+    """Each row gets room for its state's other actions too, if those need only a little more."""
+    for state in range(len(policy)):
+        room = needed = _width(rows, policy[state])
+        for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
+            room = max(room, _width(rows, pair))
+        first[rank[state] + 1] = room if room <= needed + 2 else needed
+    first[0] = 0
+    for row in range(len(policy)):
+        first[row + 1] += first[row]
+
+
+@hot
+def _all_fit(rows: Rows, policy: Pairs, states: Indices, rank: Indices, chain: Chain) -> bool:
+    misfits = 0
+    for state in states:
+        misfits += chain.first[rank[state]] + _width(rows, policy[state]) > chain.first[rank[state] + 1]
+    return misfits == 0
+
+
+@hot
+def _copy_rows(
+    rows: Rows,
+    gamma: float,
+    policy: Pairs,
+    states: Indices,
+    rank: Indices,
+    renumbered: bool,
+    chain: Chain,
+    start: int,
+    stop: int,
+) -> None:
+    """Spare room is filled with self-loops of no weight."""
+    for place in range(start, stop):
+        if place + AHEAD < stop and policy[states[place + AHEAD]] >= 0:
+            prefetch_row(rows, policy[states[place + AHEAD]])
+        row, pair = rank[states[place]], policy[states[place]]
+        chain.leak[row], entry = 1 - gamma if pair >= 0 else 1, np.uint64(chain.first[row])
+        if pair >= 0:
+            for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
+                successor = rows.next_state[outcome]
+                chain.target[entry] = rank[successor] if renumbered else successor
+                chain.weight[entry] = gamma * rows.probability[outcome]
+                entry += np.uint64(1)
+        while entry < chain.first[row + 1]:
+            chain.target[entry], chain.weight[entry] = row, 0
+            entry += np.uint64(1)
 
 
 @hot

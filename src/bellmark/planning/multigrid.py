@@ -13,28 +13,33 @@ from numpy.typing import NDArray
 
 from bellmark.core.arrays import Floats
 from bellmark.core.jit import compiled, hot
+from bellmark.core.rows import Indices
+from bellmark.core.threads import in_slices
 from bellmark.planning.chains import Chain, Solver, dense_solver
 
 Groups = NDArray[np.int32]
 
 DENSE_STATES = 150
 _GROUP_SIZE = 8
-_RESTART = 12
+_RESTART = 10
 
 
 class Level:
-    """A chain, scaled in place to a unit diagonal, with the smaller ones below it."""
+    """A chain whose rows have been divided by `diagonal`, with the smaller ones below it.
 
-    def __init__(self, chain: Chain) -> None:
-        self.chain, self.diagonal = chain, np.empty(len(chain.leak))
-        _solve_self_loops(chain, self.diagonal)
+    The rows named in `unscaled` are divided here, in place.
+    """
+
+    def __init__(self, chain: Chain, diagonal: Floats, unscaled: Indices) -> None:
+        self.chain, self.diagonal = chain, diagonal
+        _solve_self_loops(chain, diagonal, unscaled)
 
     def steps(self, x: Floats, residual: Floats, *, aggregate: bool) -> Iterator[None]:
         """GCR (Eisenstat, Elman and Schultz, 1983). Each step updates x and its scaled residual in place."""
         basis: list[tuple[Floats, Floats, float]] = []
         while True:
             direction, image = self._precondition(residual, aggregate), np.empty_like(x)
-            _multiply(self.chain, direction, image)
+            in_slices(_multiply, len(x), len(self.chain.target) // 2, self.chain, direction, image)
             for old_direction, old_image, old_norm in basis:
                 overlap = _dot(image, old_image) / old_norm
                 _add(direction, -overlap, old_direction)
@@ -47,6 +52,10 @@ class Level:
             _add(residual, -length, image)
             basis = [*basis, (direction, image, norm)] if len(basis) < _RESTART else []
             yield
+
+    def largest(self, residual: Floats) -> float:
+        """The largest residual, as it was before scaling."""
+        return _largest_product(residual, self.diagonal)
 
     def relax(self, b: Floats, sweeps: int) -> Floats:
         x = np.zeros(len(b))
@@ -73,10 +82,11 @@ class Level:
         entries = np.empty_like(fine.target), np.empty_like(fine.weight)  # only the pages written take memory
         coarse = Chain(np.zeros(count + 1, np.uint32), *entries, np.zeros(count))
         _lump(fine, group, np.full(count, -1, np.int32), members, np.full(count, -1, np.int32), coarse)
+        coarse = coarse._replace(target=coarse.target[: coarse.first[-1]], weight=coarse.weight[: coarse.first[-1]])
         if count <= DENSE_STATES:
             return group, count, dense_solver(coarse)
-        level = Level(coarse)
-        visits = 2 if 3 * int(coarse.first[-1]) < fine.first[-1] else 1  # so that all levels cost O(the finest)
+        level = Level(coarse, np.empty(count), np.arange(count, dtype=np.uint32))
+        visits = 2 if 3 * len(coarse.target) < len(fine.target) else 1  # so that all levels cost O(the finest)
 
         def solve(b: Floats) -> Floats:
             x = np.zeros(count)
@@ -96,14 +106,23 @@ def _dot(a: Floats, b: Floats) -> float:
 
 
 @hot
+def _largest_product(a: Floats, b: Floats) -> float:
+    largest = 0.0
+    for i in range(len(a)):
+        if not abs(a[i] * b[i]) <= largest:
+            largest = abs(a[i] * b[i]) if a[i] == a[i] else np.inf
+    return largest
+
+
+@hot
 def _add(x: Floats, factor: float, y: Floats) -> None:
     for i in range(len(x)):
         x[i] += factor * y[i]
 
 
 @hot
-def _solve_self_loops(chain: Chain, diagonal: Floats) -> None:
-    for row in range(len(diagonal)):
+def _solve_self_loops(chain: Chain, diagonal: Floats, rows: Indices) -> None:
+    for row in rows:
         total = chain.leak[row]
         for entry in range(chain.first[row], chain.first[row + 1]):
             chain.weight[entry] *= chain.target[entry] != row
@@ -123,8 +142,8 @@ def _row_times(chain: Chain, row: int, x: Floats) -> float:
 
 
 @hot
-def _multiply(chain: Chain, x: Floats, image: Floats) -> None:
-    for row in range(len(x)):
+def _multiply(chain: Chain, x: Floats, image: Floats, start: int, stop: int) -> None:
+    for row in range(start, stop):
         image[row] = _row_times(chain, row, x)
 
 
