@@ -10,7 +10,7 @@ import numpy as np
 from bellmark.core.arrays import Bools, Floats, Ints
 from bellmark.offline.advice import FEW_ROWS, Outlook, certain, outlook
 from bellmark.offline.intervals import LEAST_UNITS, Interval, Units, interval, start_influence, surprises
-from bellmark.offline.model import CountedModel
+from bellmark.offline.model import CountedModel, ratio
 
 Learner = Callable[[CountedModel, Bools | None], Ints]
 """Chooses a pair, or -1, for each state. It gets a counted model, and which rows that leaves out."""
@@ -87,9 +87,13 @@ def cross_fit(
         model = CountedModel(census, whole.gamma, left_out)
         learned = learn(model, left_out)
         expected = outlook(model, learned)
-        visits, values = expected.chain.visits(start)[:-1], _filled_in(whole, model, expected.values)
+        begun = units.start[(fold_of_unit != fold) & (units.start >= 0)]
+        own = np.bincount(begun, minlength=len(start)) / len(begun) if len(begun) else start
+        visits, values = expected.chain.visits(own)[:-1], _filled_in(whole, model, expected.values)
         flow = visits[census.state] * np.where(learned[census.state] < 0, whole.usual, certain(model, learned))
-        weight = flow / whole.visits * rows / (count * np.count_nonzero(left_out))
+        share = np.count_nonzero(left_out) / rows
+        before = ratio(visits * (1 - share), model.state_visits)[census.state]
+        weight = np.where(learned[census.state] < 0, before, flow / whole.visits) / (count * share)
         corrections = surprises(whole, units, held, values, weight)
         shortfall = float(visits @ (final.gain_of(choice) - final.gain_of(learned)))
         return _Fold(held, values[units.start[held]], corrections, flow, shortfall)
