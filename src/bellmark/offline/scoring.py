@@ -60,6 +60,7 @@ class _Fold(NamedTuple):
     first_values: Floats
     corrections: Floats
     flow: Floats  # the expected visits to each pair, under the policy that was learned without this fold
+    claim: float  # what its own model says that policy earns
     shortfall: float  # how much less than the final policy the whole log expects that policy to earn
 
 
@@ -96,7 +97,7 @@ def cross_fit(
         weight = np.where(learned[census.state] < 0, before, flow / whole.visits) / (count * share)
         corrections = surprises(whole, units, held, values, weight)
         shortfall = float(visits @ (final.gain_of(choice) - final.gain_of(learned)))
-        return _Fold(held, values[units.start[held]], corrections, flow, shortfall)
+        return _Fold(held, values[units.start[held]], corrections, flow, float(start @ values), shortfall)
 
     with ThreadPoolExecutor(2) as pool:
         folds = list(pool.map(hold_out, range(count)))
@@ -129,4 +130,6 @@ def _unseen_variance(whole: CountedModel, folds: list[_Fold], corrections: Float
     swayed = 2 * np.minimum((len(folds) - 1) * flows.var(0), (flows**2).mean(0)) @ (variance / whole.visits)
     # The final policy is not quite any of those that were scored.
     differs = np.mean([fold.shortfall**2 for fold in folds])
-    return float(swayed + differs) + thin_variance(whole, flows.mean(0), variance, corrections)
+    # Where the value hangs on a few rows, the jackknife shows more than a first-order sum does.
+    jackknife = (len(folds) - 1) * np.var([fold.claim for fold in folds]) - corrections @ corrections
+    return float(swayed + differs) + max(float(jackknife), thin_variance(whole, flows.mean(0), variance, corrections))
