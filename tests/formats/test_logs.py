@@ -162,3 +162,8 @@ def test_refusals(text, message):
 def test_a_log_is_told_from_a_model(cases):
     assert all(map(is_log, (cases / "logs").iterdir()))
     assert not any(map(is_log, (cases / "models").iterdir()))
+
+
+def test_labels_that_look_alike_are_pointed_out():
+    [note] = read_log(table("s,a,r,sp / a,Call,1, / a,call,1,")).notes
+    assert '"Call", "call" count as two actions' in note

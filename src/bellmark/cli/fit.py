@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bellmark.cli.options import Gamma, Json
-from bellmark.cli.output import print_json
+from bellmark.cli.output import aligned, print_json
 from bellmark.cli.sources import Bins, Columns, Decimal, LooseEnds, Shifted, Terminal, load_log
 from bellmark.core.errors import InputError
 
@@ -78,12 +78,5 @@ def _advice(table: "pl.DataFrame", heading: str) -> str:
         advised = ("(as before)", "") if action is None else (action, f"{rows:,}")
         figures = ("" if number is None else f"{number:.4g}" for number in (gain, value))
         lines.append((state, *advised, usual, f"{usual_rows:,}", *figures))  # type: ignore[arg-type]
-    cells = [["".join(c if c.isprintable() else repr(c)[1:-1] for c in cell[:60]) for cell in line] for line in lines]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    text = [
-        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(line, "<<><>>>", widths, strict=True)).rstrip()
-        for line in cells
-    ]
-    return "\n".join(
-        text + [f"and {more:,} more states, with less to gain. --table FILE writes them all."] * (more > _SHOWN)
-    )
+    rest = f"\nand {more:,} more states, with less to gain. --table FILE writes them all."
+    return aligned(lines, "<<><>>>") + rest * (more > _SHOWN)

@@ -13,6 +13,7 @@ from bellmark.core.experience import Experience
 from bellmark.formats.bins import Bins, Edges, cut
 from bellmark.formats.columns import ColumnNames, Layout, likeness
 from bellmark.formats.endings import LOOSE_ENDS, settle, unshifted, with_next_states, without
+from bellmark.formats.labels import lookalike
 from bellmark.formats.models import check_spelling
 from bellmark.formats.order import Entries, arrange
 from bellmark.formats.sheets import Source, spelled
@@ -92,6 +93,7 @@ def read_log(
     states, actions = (
         [labels[at] for at in np.flatnonzero(kept).tolist()] for labels, kept in ((states, acted), (actions, taken))
     )
+    notes += (*_twins("state", states), *_twins("action", actions))
     state_columns, action_columns = (
         tuple(column.name for column in table.columns[role]) for role in ("state", "action")
     )
@@ -179,6 +181,14 @@ def _check_repeats(table: Table, visits: Ints) -> list[str]:
     if once >= 0.8 * visits.sum():
         raise InputError(f"{table.name}: {problem}")
     return [problem]
+
+
+def _twins(kind: str, labels: list[str]) -> list[str]:
+    first: dict[str, str] = {}
+    for label in labels[:50_000]:
+        if (twin := first.setdefault(lookalike(label), label)) != label:
+            return [f"{listed([twin, label])} count as two {kind}s. If they are one, spell them alike."]
+    return []
 
 
 def _renumbered(codes: Any, kept: Bools) -> Any:

@@ -42,7 +42,7 @@ def read_model(
     (state, next_state), states = table.labels("state", "next_state")
     [action], actions = table.labels("action")
     table.require("state", state >= 0)
-    table.require("action", action >= 0)
+    table.require("action", action >= 0, "a label. A terminal state needs no row, and nor does a total")
     probability, reward = table.numbers(*table.columns["probability"], *table.columns["reward"])
     flags = table.flags("terminated")
     ended = next_state < 0 if flags is None else flags | (next_state < 0)

@@ -38,7 +38,7 @@ def open_workbook(path: Path, likeness: Likeness) -> Sheet:
             _workbook_cells(text, number, truth, at in numeric)
             for at, text, number, truth in zip(positions, *views, strict=True)
         ]
-        places = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=1).available_columns()
+        places = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=1, dtypes="string").available_columns()
         _refuse_errors(
             path, {places[at].absolute_index: column for at, column in zip(positions, columns, strict=True)}, row + 2
         )
