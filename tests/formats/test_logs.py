@@ -145,6 +145,7 @@ def test_a_compound_label_comes_apart_again(parts):
     ("text", "message"),
     [
         ("s,a,r / a,go,1 / b,go,1", "no next_state column"),
+        ("s,a,sp,p,r / a,go,a,0.9,0 / a,go,,0.1,1", "looks like a model"),
         ("episode,s,a,r / 1,a,, / 1,b,go,1", "--shifted"),
         ("episode,s,a,r / 1,a,go,1 / 1,b,go,", 'row 1: the column "r" is empty'),
         ("episode,s,a,r / 1,a,go,1 / ,b,go,1", '"episode" is empty'),

@@ -3,18 +3,18 @@ import pytest
 
 from bellmark.core.experience import Experience
 from bellmark.formats.logs import read_log
-from bellmark.tabular.counting import count_model
+from bellmark.tabular.counting import Census
 from bellmark.tabular.returns import rewards_to_go
 
 
 def test_the_lectures_counted_model(cases):
     log = read_log(cases / "logs/lecture-trials.csv")
-    rows, visits = count_model(log.experience, len(log.states), len(log.actions))
-    pair = rows.first_pair[log.states.index("C")]
-    outcomes = slice(*rows.first_outcome[pair : pair + 2])
-    chances = dict(zip(rows.next_state[outcomes], rows.probability[outcomes], strict=True))
-    assert chances == {log.states.index("D"): 0.75, log.states.index("A"): 0.25}
-    assert (visits[pair], rows.reward[pair], rows.n_states) == (4, -1, 6)
+    census = Census(log.experience, len(log.states), len(log.actions))
+    pair = census.first_pair[log.states.index("C")]
+    outcomes = slice(*census.first_outcome[pair : pair + 2])
+    assert [log.states[state] for state in census.next_state[outcomes]] == ["D", "A"]
+    assert census.count().times[outcomes].tolist() == [3, 1]
+    assert census.count(left_out=np.arange(12) < 3).rewards[outcomes].tolist() == [-2, -1]
 
 
 def test_a_cut_off_episode_gives_a_return_only_far_from_its_end():

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from bellmark.core.arrays import Bools, Ints
 from bellmark.core.errors import InputError, listed, unknown
@@ -46,9 +47,24 @@ def is_log(source: Source, columns: ColumnNames | None = None) -> bool:
         return True
     columns = columns or {}
     header = open_sheet(source, partial(likeness, layout=LOG, columns=columns)).header
-    return not ("probability" in columns or likeness(header, Layout("model", ("probability",)), {})) or bool(
-        likeness(header, Layout("log", ("episode", "truncated")), columns)
-    )
+    return not ("probability" in columns or _like_a_model(header, columns))
+
+
+def _like_a_model(header: list[str], columns: ColumnNames) -> bool:
+    """A log may well hold the probability of each action, but a model has no episodes."""
+    weighted = likeness(header, Layout("model", ("probability",)), {})
+    return bool(weighted and not likeness(header, Layout("log", ("episode", "step", "truncated")), columns))
+
+
+def _refuse_model(table: Table, columns: ColumnNames) -> None:
+    """A model lists each outcome once. Counting its rows would ignore their probabilities."""
+    if "next_state" in table.columns and _like_a_model(table.sheets[0].header, columns):
+        cells = [column for role in ("state", "action", "next_state", "reward") for column in table.columns[role]]
+        if not pl.DataFrame({str(at): column for at, column in enumerate(cells)}).is_duplicated().any():
+            raise InputError(
+                f"{table.name} has probabilities and no repeated row, so it looks like a model. Use `solve`. "
+                "If it is a log, leave out that column, or add an episode column."
+            )
 
 
 def read_log(
@@ -71,6 +87,7 @@ def read_log(
     if loose_ends is not None and loose_ends not in LOOSE_ENDS:
         raise unknown("kind of loose end", loose_ends, LOOSE_ENDS)
     table = read_table(source, LOG, columns, decimal)
+    _refuse_model(table, columns or {})
     edges, replaced = cut(table, bins)
     rows, states, actions = _entries(table, replaced, shifted)
     rows, begins = arrange(table, rows)

@@ -16,11 +16,11 @@ from bellmark.formats.sheets import spelled
 from bellmark.grading.grade import Grade
 from bellmark.grading.policies import FunctionPolicy, as_policy
 from bellmark.grading.weights import Choices, choices_of
-from bellmark.offline.advice import doubt, hedged
+from bellmark.offline.advice import FEW_ROWS, doubt, hedged
 from bellmark.offline.behaviour import by_model, counted, on_model
 from bellmark.offline.export import counted_mdp
 from bellmark.offline.intervals import Units, split
-from bellmark.offline.model import CountedModel
+from bellmark.offline.model import CountedModel, Step
 from bellmark.offline.policy import LogPolicy
 from bellmark.offline.scoring import Score, coverage, thin_variance
 from bellmark.offline.wording import BIAS, verdict
@@ -37,7 +37,7 @@ def grade_on_log(policy: Any, log: Log, gamma: float | None) -> Grade:
     model, units = counted(log, discount(gamma)), split(log.experience, log.starts)
     policy = as_policy(policy, log.states, log.actions, np.random.default_rng(0))
     score, unlogged = _score(model, units, log, *_weights(_choices(policy, log, model), log, model))
-    notes = [verdict(score, "The policy")]
+    notes = [verdict(score, "The policy scores above", "The policy scores below")]
     if unlogged >= 0.0005:
         effect = "so there is no score" if score.score is None else "and is taken to do as well as the logged ones"
         notes = notes * (score.score is not None)
@@ -70,12 +70,23 @@ def _score(model: CountedModel, units: Units, log: Log, weights: Floats, unlogge
     flow = visits[model.census.state] * followed
     measured = on_model(model, units, flow, values)
     step = model.look_ahead(values)
-    missed = thin_variance(model, flow, doubt(model, step).variance, measured.influence)
-    # Each step in the dark may differ from the usual by as much as the logged steps of a state differ from each other.
-    spread = (step.scatter.sum() + model.visits @ step.advantage**2) / model.visits.sum()
-    margin = blind * float(max(np.sqrt(spread), log.experience.reward.std())) if blind else 0
+    variance = doubt(model, step).variance
+    missed = thin_variance(model, flow, variance, measured.influence)
+    margin = blind * 2 * _between_actions(model, step, variance)
     measured = measured._replace(more_variance=missed, margin=margin)
     return measured.against(by_model(model, units), covered), blind / visits.sum()
+
+
+def _between_actions(model: CountedModel, step: Step, variance: Floats) -> float:
+    """By how much the worth of an action typically differs from its state's usual, with the noise taken out.
+
+    Where the log compares few actions, it leans on the spread of all steps instead.
+    """
+    visits, rivalled = model.visits, 1 - model.usual
+    between, noise = float(visits @ step.advantage**2), float(rivalled @ variance)
+    measured = max((between - noise) / max(float(visits @ rivalled), 1), noise / max(rivalled.sum(), 1) / 100)
+    spread = max((step.scatter.sum() + between) / visits.sum(), model.census.experience.reward.var())
+    return float(np.sqrt((rivalled.sum() * measured + FEW_ROWS * spread) / (rivalled.sum() + FEW_ROWS)))
 
 
 def _ending(model: CountedModel, weights: Floats) -> tuple[Floats, Bools]:

@@ -130,6 +130,8 @@ def _unseen_variance(whole: CountedModel, folds: list[_Fold], corrections: Float
     swayed = 2 * np.minimum((len(folds) - 1) * flows.var(0), (flows**2).mean(0)) @ (variance / whole.visits)
     # The final policy is not quite any of those that were scored.
     differs = np.mean([fold.shortfall**2 for fold in folds])
-    # Where the value hangs on a few rows, the jackknife shows more than a first-order sum does.
-    jackknife = (len(folds) - 1) * np.var([fold.claim for fold in folds]) - corrections @ corrections
-    return float(swayed + differs) + max(float(jackknife), thin_variance(whole, flows.mean(0), variance, corrections))
+    # Where the value hangs on a few rows, the jackknife shows more than a first-order sum does. It also overstates
+    # every jump between policies, so it may at most double that sum.
+    seen = float(corrections @ corrections)
+    jackknife = min((len(folds) - 1) * float(np.var([fold.claim for fold in folds])) - seen, seen)
+    return float(swayed + differs) + max(jackknife, thin_variance(whole, flows.mean(0), variance, corrections))

@@ -18,7 +18,7 @@ def _short(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
 
 
-def verdict(score: Score, subject: str) -> str:
+def verdict(score: Score, better: str, worse: str) -> str:
     """Whether the log shows that a policy beats what was done."""
     if score.gain is None or score.gain_interval is None:
         return (
@@ -28,9 +28,9 @@ def verdict(score: Score, subject: str) -> str:
     low, high = score.gain_interval
     rounding = 1e-9 * abs(score.score or 0)
     if low > rounding:
-        return f"{subject} beats the logged behaviour, by {figure(score.gain, (low, high))}."
+        return f"{better} the logged behaviour, by {figure(score.gain, (low, high))}."
     if high < -rounding:
-        return f"{subject} is worse than the logged behaviour, by {figure(-score.gain, (-high, -low))}."
+        return f"{worse} the logged behaviour, by {figure(-score.gain, (-high, -low))}."
     if high - low <= 2 * rounding:
         return "The log cannot show an improvement: the two scores are the same."
     return f"The log cannot show an improvement: the gain is {figure(score.gain, (low, high))}."

@@ -8,7 +8,7 @@ import numpy as np
 from bellmark.core.arrays import Bools, Floats, Ints
 from bellmark.core.experience import Experience
 from bellmark.core.jit import kernel
-from bellmark.core.rows import Rows, offsets
+from bellmark.core.rows import offsets
 
 
 class Counts(NamedTuple):
@@ -129,23 +129,3 @@ def _add_up(
             times[outcome[place]] += counted
             rewards[outcome[place]] += counted * reward[place]
             squares[pair] += counted * reward[place] ** 2
-
-
-def count_model(experience: Experience, n_states: int, n_actions: int) -> tuple[Rows, Floats]:
-    """The counted model, with one more state that all endings lead to, and N(s, a) for each of its pairs.
-
-    A state that was never acted in has no pairs. Steps whose next state was not recorded are left out.
-    """
-    recorded = experience.terminated | (experience.next_state >= 0)
-    census = Census(Experience._make(column[recorded] for column in experience), n_states, n_actions)
-    counts = census.count()
-    visits = census.by_pair(counts.times)
-    rows = Rows(
-        np.append(census.first_pair, len(visits)).astype(np.uint32),
-        census.action.astype(np.uint32),
-        census.by_pair(counts.rewards) / visits,
-        census.first_outcome.astype(np.uint32),
-        census.columns.astype(np.uint32),
-        counts.times / census.by_outcome(visits),
-    )
-    return rows, visits

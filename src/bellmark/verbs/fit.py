@@ -89,7 +89,7 @@ def fit(
         score.gain,
         score.gain_interval,
         score.coverage,
-        (verdict(score, "The advice"), *notes, *log.notes, BIAS),
+        (verdict(score, "The advice beats", "The advice is worse than"), *notes, *log.notes, BIAS),
         count_model=partial(counted_mdp, log, settings.gamma),
     )
 
