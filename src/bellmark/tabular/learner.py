@@ -15,6 +15,8 @@ class Actor:
     """What a driver steps. States and actions are positions, and all that the kernels need is in `arrays`."""
 
     arrays: Any
+    most_cells = 100_000_000
+    """The limit on the states seen, times the number of actions and of parts of a state."""
     begin: ClassVar[Callable[..., int]]
     """The kernel `(arrays, state) -> action`, for the first step of an episode."""
     step: ClassVar[Callable[..., int]]
@@ -50,7 +52,8 @@ class Learner(Actor, ABC):
     """An actor that learns Q."""
 
     most_sampled_steps: int
-    """When to give up on a small table, if there is no budget. It is a few seconds' worth."""
+    most_real_steps = 3_000_000
+    """When to give up on a small problem if there is no budget, with and without a table."""
 
     @property
     @abstractmethod

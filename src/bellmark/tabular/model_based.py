@@ -90,7 +90,7 @@ def _sample(mind: Mind, world: World, tally: Tally, steps: int, episodes: int, l
 class ModelLearner(Learner):
     begin, step, sample = _begin, _step, _sample
     arrays: Mind
-    most_sampled_steps = 3_000_000
+    most_cells, most_sampled_steps, most_real_steps = 20_000_000, 3_000_000, 600_000
 
     def __init__(self, n_actions: int, stream: Stream, gamma: float, exploring: Exploring, cap: float | None) -> None:
         self._gamma = _ALMOST_1 if gamma == 1 else gamma

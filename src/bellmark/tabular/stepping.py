@@ -22,9 +22,6 @@ from bellmark.tabular.sampling import (
     write,
 )
 
-MAX_CELLS = 100_000_000
-"""The most numbers that a table may hold: for each state seen, one for each action and each part of the state."""
-
 _RESERVED_STEPS = 1024
 
 
@@ -99,7 +96,7 @@ class EnvDriver:
     def _add(self, key: Hashable) -> int:
         state = self._positions[key] = len(self._positions)
         if state == self._room:
-            most = MAX_CELLS // (self.simulator.actions.n + np.size(key))  # type: ignore[arg-type]
+            most = self.learner.most_cells // (self.simulator.actions.n + np.size(key))  # type: ignore[arg-type]
             if state >= most:
                 raise InputError(
                     f"The table has met {state:,} different states, which is its limit for this environment. "

@@ -12,7 +12,7 @@ from bellmark.tabular.regret import Optimum
 _NO_PROGRESS = "more steps brought too little"
 _SMALL_TABLE = 3000  # pairs; a larger table gets more steps in proportion
 _SHORTFALL_AT_THE_END = 0.03
-_FEWEST_REAL_STEPS, _MOST_REAL_STEPS = 20_000, 3_000_000
+_FEWEST_REAL_STEPS = 20_000
 _SETTLED = 0.003
 
 
@@ -45,7 +45,7 @@ class Settling:
 
     def check(self, learner: Learner, choices: Ints, steps: int, episodes: int, typical_return: float) -> str | None:
         n = len(choices)
-        if steps >= _MOST_REAL_STEPS * max(1, min(learner.legal[:n].sum() / _SMALL_TABLE, 10)):
+        if steps >= learner.most_real_steps * max(1, min(learner.legal[:n].sum() / _SMALL_TABLE, 10)):
             return _NO_PROGRESS
         if steps < 2 * self._steps:
             return None
