@@ -31,7 +31,7 @@ TASKS = [
 
 
 def seconds_per_step(env: gym.Env, steps: int, **settings: Any) -> float:
-    bm.train(env, steps=1000, seed=0, **settings)
+    bm.train(env, steps=min(steps, 30_000), seed=0, **settings)
     start = time.perf_counter()
     bm.train(env, steps=steps, seed=0, **settings)
     return (time.perf_counter() - start) / steps

@@ -32,10 +32,10 @@ class Optimism(NamedTuple):
 
 
 @hot
-def explore(optimism: Optimism, value: float, visits: int, growth: float) -> float:
+def explore(optimism: Optimism, k: float, value: float, visits: int) -> float:
     """f(v, n) = v + K/n, or the user's own. An untried action comes first, so n is never 0."""
     if optimism.address == 0:
-        return value + growth * bonus_size(optimism) / visits
+        return value + k * (1 / visits)  # the division need not wait for K
     answer = _call(optimism.address, value, visits)
     if not answer > -np.inf:
         raise InputError("The exploration function returned NaN or minus infinity. It must return a number.")

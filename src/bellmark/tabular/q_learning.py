@@ -9,11 +9,11 @@ from bellmark.core.arrays import Bools, Floats, Ints, State
 from bellmark.core.experience import Experience
 from bellmark.core.jit import hot
 from bellmark.core.random import Stream
-from bellmark.loop.choosing import epsilon_greedy
+from bellmark.loop.choosing import epsilon_greedy, greedy
 from bellmark.loop.world import World
 from bellmark.tabular.exploring import Exploring
 from bellmark.tabular.learner import Learner, extended
-from bellmark.tabular.optimism import Optimism, explore, note_reward
+from bellmark.tabular.optimism import Optimism, bonus_size, explore, note_reward
 from bellmark.tabular.rules import q_update
 from bellmark.tabular.sampling import Tally, drive
 
@@ -64,12 +64,13 @@ def _choose(table: QTable, optimism: Optimism | None, state: int) -> int:
     total = 0
     for action in range(len(optimism.scores)):
         total += table.visits[state, action]
-    growth = math.sqrt(total) if optimism.k < 0 else 1.0
+    k = bonus_size(optimism) * (math.sqrt(total) if optimism.k < 0 else 1.0)
     for action in range(len(optimism.scores)):
         value, visits = table.q[state, action], table.visits[state, action]
-        if value > -np.inf:
-            value = explore(optimism, value, visits, growth) if visits else np.inf
-        optimism.scores[action] = value
+        score = explore(optimism, k, value, visits) if visits and value > -np.inf else np.inf
+        optimism.scores[action] = value if value == -np.inf else score
+    if table.epsilon == 0:
+        return greedy(optimism.scores, table.stream)
     return epsilon_greedy(optimism.scores, table.epsilon, table.stream)
 
 

@@ -40,7 +40,7 @@ def _back_up(plan: Plan, model: Model, optimism: Optimism, state: int, action: i
     elif visits == 0:
         plan.q[state, action] = plan.untried
     else:
-        ahead = explore(optimism, expected(model, state, action, plan.values), visits, 1.0)
+        ahead = explore(optimism, bonus_size(optimism), expected(model, state, action, plan.values), visits)
         plan.q[state, action] = model.reward[state, action] + plan.gamma * ahead
 
 
