@@ -1,0 +1,1 @@
+"""Approximate Q-learning: Q(s, a) is a weighted sum of features."""
