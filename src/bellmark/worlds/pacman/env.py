@@ -29,7 +29,7 @@ class Ghost:
     scared: bool = False
 
 
-class Pacman(gym.Env[Array, int]):
+class Pacman(gym.Env[Array, Any]):
     """Eat every dot without being caught. Actions 0 to 3 go north, east, south and west.
 
     `layout` is the name of a shipped maze or a text file. `ghosts` is "random" or "chase".
@@ -51,7 +51,8 @@ class Pacman(gym.Env[Array, int]):
         self._distances = lru_cache(maxsize=1 + 2**20 // len(maze.cells))(maze.distances)
         self._masks = np.array([[way in exits for way in range(4)] for exits in maze.exits], dtype=np.int8)
         self._full = np.zeros((maze.height, maze.width, planes.PLANES), dtype=np.uint8)
-        for plane, symbol in ((planes.WALLS, WALL), (planes.DOTS, DOT), (planes.CAPSULES, CAPSULE)):
+        marked = {planes.WALLS: WALL, planes.DOTS: DOT, planes.CAPSULES: CAPSULE, planes.HOMES: GHOST}
+        for plane, symbol in marked.items():
             self._full.reshape(-1, planes.PLANES)[maze.find(symbol), plane] = 1
         high = np.ones_like(self._full)
         high[..., planes.GHOSTS], high[..., planes.SCARED] = max(1, len(self._homes)), SCARED_MOVES

@@ -7,23 +7,28 @@ import numpy as np
 from bellmark.core.arrays import Array, Floats, Ints
 from bellmark.core.errors import InputError
 from bellmark.core.jit import kernel
-from bellmark.worlds.pacman.planes import DOTS, GHOSTS, PLANES, PLAYER, SCARED, WALLS, WAYS
+from bellmark.worlds.pacman.planes import CAPSULES, DOTS, GHOSTS, HOMES, PLANES, PLAYER, SCARED, WALLS, WAYS
 
 NAMES = (
     "bias",
     "distance to closest dot",
-    "heads for closest dot",
-    "eats dot",
-    "eats last dot",
+    "heads safely for a dot",
+    "eats a dot safely",
+    "eats the last dot",
     "distance to closest ghost",
     "ghosts nearby",
     "risk of being caught",
-    "eats scared ghost",
+    "eats a scared ghost safely",
 )
-HORIZON = 12
+HORIZON = 24
 """How many moves ahead the risk looks."""
 
+GAMMA = 0.8
+"""The features say nothing of what lies more than a few moves ahead, so a longer view would only add noise."""
+
 _FAR = 100  # moves; distances count up to here, as a share of it
+_TOLERANCE = 0.01  # a move is safe if its risk is within this of the least
+_DETOUR = 10  # moves; a way to a dot that starts with an unsafe move counts as this much longer
 
 
 def features(observation: Any, action: int) -> dict[str, float]:
@@ -49,24 +54,27 @@ def _describe(board: Array, width: int, values: Floats) -> bool:
     if len(cells) == 0:
         return False
     to_dot, to_ghost = _distances(board, cells, links, DOTS), _distances(board, cells, links, GHOSTS)
-    risk, dots = _risk(board, cells, links, moves), 0
+    dots, least = 0, 1.0
     for cell in cells:
         dots += board[cell, DOTS]
+    risk = _risk(board, cells, links, moves, DOTS if dots == 1 else CAPSULES)
+    for after in links[0]:
+        least = min(least, risk[after]) if after >= 0 else least
     for action in range(4):
         after = max(links[0, action], 0)
         here, nearby = board[cells[after]], 0
         for place in (after, links[after, 0], links[after, 1], links[after, 2], links[after, 3]):
             nearby += board[cells[place], GHOSTS] if place >= 0 else 0
-        wins = here[DOTS] > 0 and dots == 1
+        safe = risk[after] <= least + _TOLERANCE
         values[action, 0] = 1.0
-        values[action, 1] = min(to_dot[after], _FAR) / _FAR
-        values[action, 2] = to_dot[after] < to_dot[0]
-        values[action, 3] = here[DOTS] > 0
-        values[action, 4] = wins
+        values[action, 1] = min(to_dot[after] if safe else to_dot[0] + _DETOUR, _FAR) / _FAR
+        values[action, 2] = safe and to_dot[after] < to_dot[0]
+        values[action, 3] = safe and here[DOTS] > 0
+        values[action, 4] = here[DOTS] > 0 and dots == 1
         values[action, 5] = min(to_ghost[after], _FAR) / _FAR
         values[action, 6] = min(nearby, 4) / 4
-        values[action, 7] = 0.0 if wins else risk[after]
-        values[action, 8] = here[SCARED] > 0
+        values[action, 7] = risk[after] ** 2  # small risks are the most overstated
+        values[action, 8] = safe and here[SCARED] > 0
     return True
 
 
@@ -117,58 +125,64 @@ def _distances(board: Array, cells: Ints, links: Ints, plane: int) -> Ints:
 
 
 @kernel
-def _risk(board: Array, cells: Ints, links: Ints, moves: Ints) -> Floats:
+def _risk(board: Array, cells: Ints, links: Ints, moves: Ints, refuge: int) -> Floats:
     """For a first move to each place, the chance of being caught within HORIZON moves on the safest route from there.
 
     R(t, c) = h(t, c) + (1 − h(t, c)) min R(t + 1, c′), over the neighbours c′ of c, where h is the hazard.
+    It errs on the high side, since the route is fixed in advance and its meetings count as independent.
     Only this sees a trap, such as a dead end with a ghost at its mouth, while there is still time to leave.
+    A route may end on the plane `refuge`: at a capsule, or at the last dot.
     """
-    near = 0  # no ghost beyond these places can meet Pacman in time
-    while near < len(cells) and moves[near] <= 2 * HORIZON:
+    near, fright, about_to_eat = 0, 0, False
+    while near < len(cells) and moves[near] <= 2 * HORIZON:  # no ghost further off can meet Pacman in time
+        fright = max(fright, board[cells[near], SCARED])
+        about_to_eat |= fright > 0 and moves[near] <= 3
         near += 1
-    risk = np.zeros((HORIZON, near))
+    risk, bold, scared = np.zeros((HORIZON, near)), np.zeros((near, 4)), np.zeros((near, 4))
     for place in range(near):
         here = board[cells[place]]
-        if here[GHOSTS]:
-            _add_hazard(risk, links, place, here[WAYS:], 0)
-        if 0 < here[SCARED] < HORIZON:
-            _add_hazard(risk, links, place, here[WAYS:], np.int64(here[SCARED]))
+        choices = here[WAYS] + here[WAYS + 1] + here[WAYS + 2] + here[WAYS + 3]
+        for way in range(4):
+            if here[WAYS + way]:
+                bold[place, way], scared[place, way] = here[GHOSTS] / choices, (here[SCARED] > 0) / choices
+            if about_to_eat and here[HOMES] and links[place, way] >= 0:  # an eaten ghost starts again, not scared
+                bold[place, way] += 0.5
+    _add_hazard(risk, links, bold, 0)
+    if 0 < fright < HORIZON:
+        _add_hazard(risk, links, scared, fright)
     for t in range(HORIZON - 1, -1, -1):
         for place in range(near):
             if moves[place] > t + 1:
                 break
-            hazard, onward = min(risk[t, place], 1.0), 0.0 if t == HORIZON - 1 else 1.0
+            hazard, onward = min(risk[t, place], 1.0), 0.0 if t + 1 == HORIZON else 1.0
             for way in range(4):
                 if onward > 0 and links[place, way] >= 0:
                     onward = min(onward, risk[t + 1, links[place, way]])
-            risk[t, place] = hazard + (1 - hazard) * onward
+            risk[t, place] = 0.0 if board[cells[place], refuge] else hazard + (1 - hazard) * onward
     return risk[0]
 
 
 @kernel
-def _add_hazard(hazard: Floats, links: Ints, start: int, ways: Array, scared: int) -> None:
-    """Add the chance that a random ghost is on a place just before or just after its move number t."""
-    near = hazard.shape[1]
-    leaving, arriving = np.zeros((near, 4)), np.zeros((near, 4))  # by place and direction
-    choices = 0
-    for way in range(4):
-        choices += ways[way] > 0
-    for way in range(4):
-        leaving[start, way] = 1 / choices if ways[way] else 0.0
-    for t in range(HORIZON):
-        if t < scared and (scared - t) % 2:  # half speed
+def _add_hazard(hazard: Floats, links: Ints, leaving: Floats, fright: int) -> None:
+    """Add how many random ghosts are expected on each place just before or just after their move number t.
+
+    `leaving` starts as the expected number that leave each place in each direction, and is used up.
+    """
+    near, arriving = len(leaving), np.zeros(leaving.shape)  # by the side that they come from
+    for t in range(len(hazard)):
+        if t < fright and (fright - t) % 2:  # half speed
             continue
         for place in range(near):
             for way in range(4):
-                chance, after = leaving[place, way], links[place, way]
-                if chance > 0 and 0 <= after < near:
-                    hazard[t, place] += chance * (t >= scared)
-                    hazard[t, after] += chance * (t >= scared)
-                    back, choices = (way + 2) % 4, 0
-                    for onward in range(4):
-                        choices += onward != back and links[after, onward] >= 0
-                    for onward in range(4):
-                        if links[after, onward] >= 0 and (onward != back or choices == 0):
-                            arriving[after, onward] += chance / max(choices, 1)
-                leaving[place, way] = 0.0
-        leaving, arriving = arriving, leaving
+                if leaving[place, way] > 0 and 0 <= links[place, way] < near:
+                    arriving[links[place, way], (way + 2) % 4] = leaving[place, way]
+        for place in range(near):
+            before, after, exits = 0.0, 0.0, 0
+            for way in range(4):
+                before += leaving[place, way]
+                after += arriving[place, way]
+                exits += links[place, way] >= 0
+            hazard[t, place] += (before + after) * (t >= fright)
+            for way in range(4 if before + after > 0 else 0):
+                onward = (after - arriving[place, way]) / (exits - 1) if exits > 1 else after
+                leaving[place, way], arriving[place, way] = onward * (links[place, way] >= 0), 0.0

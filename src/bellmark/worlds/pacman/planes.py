@@ -5,6 +5,8 @@ GHOSTS = 4
 """How many ghosts that are not scared stand on the cell."""
 SCARED = 5
 """Where a scared ghost stands, the number of moves for which it stays so."""
-WAYS = 6
+HOMES = 6
+"""Where ghosts start, and start again once eaten."""
+WAYS = 7
 """This plane and the next three: whether a ghost on the cell may go north, east, south or west next."""
 PLANES = WAYS + 4
