@@ -125,6 +125,37 @@ def test_a_long_fair_walk_that_may_also_wait():
     assert {solution.policy(s) for s in range(1, n)} == {"bet"}
 
 
+def slippery_floor(side, prize, holes=()):
+    """One exit and no cost: all actions tie, and the slowest policy takes about 12 ** side steps."""
+    moves = [(-1, 0), (0, 1), (1, 0), (0, -1)]
+
+    def transitions(cell, chosen):
+        for move in moves:
+            target = tuple(min(max(at + step, 0), side - 1) for at, step in zip(cell, move, strict=True))
+            won = target == (side - 1, side - 1)
+            yield 0.8 if move == chosen else 0.2 / 3, None if won or target in holes else target, prize * won
+
+    return bm.MDP.from_function((0, 0), moves, transitions, gamma=1)
+
+
+@pytest.mark.parametrize("method", ["auto", "value-iteration", "policy-iteration"])
+@pytest.mark.parametrize(("side", "prize"), [(12, 1), (25, 1000), (25, -1)])
+def test_ties_with_policies_that_barely_end(side, prize, method):
+    mdp = slippery_floor(side, prize)
+    solution = bm.solve(mdp, method=method)
+    assert np.abs(solution.values - prize).max() <= solution.error_bound <= 1e-6
+    assert bm.evaluate(solution.policy, mdp, horizon=10 * side).score == pytest.approx(prize)
+    away = np.tile([1.0, 0, 0, 0], len(mdp.states))
+    assert policy_values(mdp.rows, away, 1)[:-1] == pytest.approx(prize)
+
+
+def test_a_plateau_that_slopes_to_a_hole():
+    mdp = slippery_floor(20, 1, holes=[(3, 4), (15, 2)])
+    solution, from_below = bm.solve(mdp), bm.solve(mdp, horizon=3000)
+    assert from_below.values.min() < 0.95
+    assert np.abs(solution.values - from_below.values).max() <= solution.error_bound + 1e-9 <= 1e-6
+
+
 def test_a_policy_that_takes_astronomically_long_is_still_valued_exactly():
     mdp = bm.MDP.from_function(0, ["go"], lambda s, _: [(0.5, s + 1 if s < 99 else None, -1), (0.5, 0, -1)], gamma=1)
     assert policy_values(mdp.rows, np.ones(100), 1)[0] == pytest.approx(2 - 2.0**101, rel=1e-12)

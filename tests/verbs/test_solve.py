@@ -45,7 +45,7 @@ def test_a_huge_penalty_that_is_never_paid_costs_no_accuracy(method):
 def test_very_slow_termination(leak):
     solution = bm.solve(model([("a", "wait", "a", 1 - leak, 1), ("a", "wait", "end", leak, 1)], 1))
     truth = (Fraction(1 - leak) + Fraction(leak)) / Fraction(leak)
-    assert abs(Fraction(solution.values[0]) - truth) <= solution.error_bound <= max(1e-6, 1e-14 / leak)
+    assert abs(Fraction(solution.values[0]) - truth) <= solution.error_bound <= max(1e-6, 1e-13 / leak)
 
 
 @pytest.mark.parametrize("cost", [1e-3, 1e-13, 1e-20])

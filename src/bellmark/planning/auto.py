@@ -48,6 +48,8 @@ class _Adaptive:
                 current = self._head_for_goal(current, values)
         if not self.swept:
             self.rising &= changed > 2e-4 and rounds < _PATIENCE
+            if self.bellman.gamma == 1:  # values that overshoot would draw the policy to where it barely ends
+                sharpness = 0.0
             if self.rising and (rounds or self.bellman.gamma < 1):  # at γ = 1 only a solved policy gives a low start
                 step = self.evaluator.relax(current.policy, current.residual, _RISING_SWEEPS)
             else:

@@ -183,4 +183,6 @@ def _advantages(
                 term = rows.probability[outcome] * (values[rows.next_state[outcome]] - values[state])
                 change, size, terms = change + term, size + abs(term), terms + 1
             advantage[pair] = rows.reward[pair] - discounted + gamma * change
-            error[pair] = EPSILON * ((1.5 * terms + SPARE_ROUNDING + 4) * size + 4 * (abs(rows.reward[pair]) + abs(discounted)))
+            error[pair] = EPSILON * (
+                (1.5 * terms + SPARE_ROUNDING + 4) * size + 4 * (abs(rows.reward[pair]) + abs(discounted))
+            )

@@ -8,8 +8,9 @@ from bellmark.core.arrays import Floats
 from bellmark.core.rows import EPSILON, Rows
 from bellmark.planning.auto import auto
 from bellmark.planning.backups import Bellman, Iterate, Pairs, advantages
+from bellmark.planning.merging import flatten_plateaus
 
-_ATTEMPTS = 10
+_ATTEMPTS = 12
 
 
 class Answer(NamedTuple):
@@ -50,33 +51,47 @@ def enclosed(rows: Rows, gamma: float, answer: Answer, tol: float) -> Answer:
     """
     values, policy, best = answer.values, answer.policy, answer._replace(error_bound=np.inf)
     slack = tol * (1 - gamma) / 4 if gamma < 1 else max(tol * 1e-6, 256 * EPSILON * np.abs(values).max())
-    for _ in range(_ATTEMPTS):
-        advantage, error = advantages(rows, gamma, values)
-        error += slack * (1 + 4 * EPSILON)
-        lower = _solve_within(rows._replace(reward=advantage - error), gamma, policy, slack)
-        upper = _solve_within(rows._replace(reward=advantage + error), gamma, policy, slack)
-        noise = max(lower.noise, upper.noise)
-        if max(upper.high, -lower.low) + noise <= slack:
-            policy, middle = lower.policy, values + (upper.values + lower.values) / 2
-            gap = (upper.values - lower.values).max() / 2
-            bound = gap + 2 * EPSILON * (np.abs(middle).max() + np.abs(upper.values).max() + np.abs(lower.values).max())
-            previous, best = best.error_bound, min(best, Answer(middle, policy, bound), key=lambda a: a.error_bound)
-            if bound <= tol or bound > previous / 2:
-                break
-            values, slack = middle, max(slack * min(tol / bound, 1) / 8, slack * 1e-6)
-        elif upper.size > 8 * noise or upper.values.max() > 1e9 * np.abs(lower.values).max() > 0:
-            slack *= 1e-4  # it has made some loop gain, or some very slow policy pay
-        elif np.isfinite(lower.values).all():
-            values, slack = values + lower.values, max(slack, 8 * noise)
-        else:
+    for attempt in range(_ATTEMPTS):
+        lower = _correction(rows, gamma, values, policy, -slack)
+        if not np.isfinite(lower.values).all():
             break
+        if lower.noise - lower.low > slack:  # the correction is still so large that its own rounding counts
+            values, slack = values + lower.values, slack * (8 if attempt else 1)
+            continue
+        policy = lower.policy
+        upper = _upper_correction(rows, gamma, values, lower, slack)
+        if upper.high + upper.noise > slack:
+            # Unless rounding is to blame, the slack has made a loop gain or a very slow policy pay.
+            rounding = upper.settled and np.abs(upper.values).max() < 1e3 * max(np.abs(lower.values).max(), tol)
+            values, slack = values + lower.values, 8 * max(slack, upper.noise) if rounding else slack * 1e-3
+            continue
+        values = values + (upper.values + lower.values) / 2
+        sizes = sum(np.abs(part).max() for part in (values, upper.values, lower.values))
+        bound, previous = (upper.values - lower.values).max() / 2 + 2 * EPSILON * sizes, best.error_bound
+        if bound < previous:
+            best = Answer(values, policy, bound)
+        if bound <= tol or bound > previous / 2:
+            break
+        slack *= max(tol / bound / 8, 1e-6)
     return best
 
 
-def _solve_within(rows: Rows, gamma: float, policy: Pairs, slack: float) -> Iterate:
-    """An iterate whose residual is well within `slack`, or the last there is. Of tied actions it takes the first."""
-    bellman = Bellman(rows, gamma)
-    for current in auto(bellman, policy, slack / 4):
-        if current.size <= slack / 4:
+def _upper_correction(rows: Rows, gamma: float, values: Floats, lower: Iterate, slack: float) -> Iterate:
+    """W⁺. At γ = 1 it may come from a model whose optimal values are a hair higher, and far easier to bound."""
+    width = max(2**16 * slack, 64 * EPSILON * np.abs(values).max())
+    flat = flatten_plateaus(rows, values + lower.values, lower.policy, width) if gamma == 1 else None
+    if flat is None:
+        return _correction(rows, gamma, values, lower.policy, slack)
+    upper = _correction(flat.rows, gamma, np.where(flat.policy < 0, 0, values), flat.policy, slack)
+    return upper._replace(values=values[flat.part] - values + upper.values[flat.part])
+
+
+def _correction(rows: Rows, gamma: float, values: Floats, policy: Pairs, slack: float) -> Iterate:
+    """W⁺, or W⁻ for a negative slack: an iterate well within the slack, or else the last there is."""
+    reward, error = advantages(rows, gamma, values)
+    reward += np.copysign(error, slack) + slack * (1 + 4 * EPSILON)
+    bellman, aim = Bellman(rows._replace(reward=reward), gamma), abs(slack) / 4
+    for current in auto(bellman, policy, aim):
+        if current.size <= aim:
             break
-    return bellman.backup(current.values, slack / 4)
+    return bellman.backup(current.values, aim)  # which takes the first of tied actions

@@ -73,7 +73,11 @@ class _Ordered:
         order = routes(rows, chosen_pairs(rows, policy), policy < 0, sure=0.999).order
         rank = np.empty_like(order)
         rank[order] = np.arange(len(order), dtype=np.uint32)
-        self.made_for, self.follower, self.diagonal = policy, PolicyChain(rows, gamma, order, rank), np.empty(len(order))
+        self.made_for, self.follower, self.diagonal = (
+            policy,
+            PolicyChain(rows, gamma, order, rank),
+            np.empty(len(order)),
+        )
 
     def level(self, policy: Pairs) -> Level:
         written = self.follower.follow(policy)

@@ -1,8 +1,6 @@
 """Running a method until its answer is proven to be within a tolerance."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import islice
 
 import numpy as np
 
@@ -25,12 +23,14 @@ MOST_ITERATIONS = 1_000_000
 _SMALL = 50_000  # transitions; below it, all the digits that there are cost next to nothing
 
 
-def default_tolerance(bellman: Bellman) -> float:
-    """1e-6 for rewards from 1 to 1e6, and in proportion beyond.
+def reward_scale(bellman: Bellman) -> float:
+    """It comes from each state's best reward, so a huge penalty that is never paid does not set it."""
+    return max(bellman.best_reward.max(), -bellman.best_reward.min()) or 1.0
 
-    The scale comes from each state's best reward, so a huge penalty that is never paid does not set it.
-    """
-    scale = max(bellman.best_reward.max(), -bellman.best_reward.min()) or 1.0
+
+def default_tolerance(bellman: Bellman) -> float:
+    """1e-6 for rewards from 1 to 1e6, and in proportion beyond."""
+    scale = reward_scale(bellman)
     return max(1e-6 * min(scale, 1.0), 1e-12 * scale)
 
 
@@ -56,37 +56,49 @@ def optimum(
     """At γ = 1, `policy` must end from every state, and every policy that does not end must lose without limit."""
     bellman = Bellman(rows, gamma)
     default = default_tolerance(bellman)
-    target = tol or default
-    to_the_end = bellman.work <= _SMALL and method in ("auto", "policy-iteration")
-    aim = 0.0 if to_the_end else target * (1 - gamma if gamma < 1 else 1e-6)
-    iterates = (partial(auto, aim=aim) if method == "auto" else METHODS[method])(bellman, policy)
-    with np.errstate(all="ignore"), progress_bar("Solving") as report:
-        for count, current in enumerate(islice(iterates, MOST_ITERATIONS), 1):
-            if _close_enough(current, gamma, aim):
-                break
-            report(None, f"iteration {count:,}, residual {current.size:.1e}")
+    with np.errstate(all="ignore"):  # overflow is caught in the answer
+        if gamma < 1:
+            answer = _discounted(bellman, method, tol or default)
         else:
-            if count == MOST_ITERATIONS:
-                raise InputError(f'{method} has not converged in {count:,} iterations. Use the method "auto".')
-        del iterates  # and its workspace with it
-        if gamma == 1:
             assert policy is not None
-            answer = Answer(current.values, terminating(rows, current.policy, policy), np.inf)
-        else:
-            answer = span_answer(current, gamma)
-            if to_the_end:
-                answer = _first_of_ties(bellman, current, answer, target)
+            answer = _undiscounted(bellman, method, policy)
         size = np.abs(answer.values).max()
-        if answer.error_bound > target and np.isfinite(size):
-            answer = enclosed(rows, gamma, answer, max(target, EPSILON * size))
+        if answer.error_bound > (tol or default) and np.isfinite(size):
+            answer = enclosed(rows, gamma, answer, max(tol or default, EPSILON * size))
     return checked(answer, tol, default)
 
 
-def _close_enough(current: Iterate, gamma: float, aim: float) -> bool:
-    if gamma == 1:
-        return current.size <= aim
-    only_rounding = aim > 0 and current.high - current.low <= 2 * current.noise
-    return only_rounding or span_bound(current, gamma)[1] * (1 - gamma) <= aim
+def _discounted(bellman: Bellman, method: str, tol: float) -> Answer:
+    gamma = bellman.gamma
+    if bellman.work <= _SMALL and method in ("auto", "policy-iteration"):
+        current = _run(method, bellman, None, 0.0, lambda _: False)
+        return _first_of_ties(bellman, current, span_answer(current, gamma), tol)
+
+    def close(current: Iterate) -> bool:
+        return span_bound(current, gamma)[1] <= tol or current.high - current.low <= 2 * current.noise
+
+    return span_answer(_run(method, bellman, None, tol * (1 - gamma), close), gamma)
+
+
+def _undiscounted(bellman: Bellman, method: str, policy: Pairs) -> Answer:
+    """An estimate with no bound yet. A tiny cost on each step keeps ties from drifting to a policy that barely ends."""
+    rows, cost = bellman.rows, 1e-10 * reward_scale(bellman)
+    hurried = Bellman(rows._replace(reward=rows.reward - cost), 1.0)
+    current = _run(method, hurried, policy, cost / 8, lambda current: current.size <= cost / 8)
+    return Answer(current.values, terminating(rows, current.policy, policy), np.inf)
+
+
+def _run(method: str, bellman: Bellman, policy: Pairs | None, aim: float, close: Callable[[Iterate], bool]) -> Iterate:
+    """The first iterate that is close, or else the last."""
+    iterates = auto(bellman, policy, aim) if method == "auto" else METHODS[method](bellman, policy)
+    with progress_bar("Solving") as report:
+        for count, current in enumerate(iterates, 1):
+            if close(current):
+                break
+            if count == MOST_ITERATIONS:
+                raise InputError(f'{method} has not converged in {count:,} iterations. Use the method "auto".')
+            report(None, f"iteration {count:,}, residual {current.size:.1e}")
+    return current
 
 
 def _first_of_ties(bellman: Bellman, current: Iterate, answer: Answer, tol: float) -> Answer:

@@ -9,6 +9,7 @@ shortest path problem (Bertsekas and Tsitsiklis, 1991):
 """
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -20,9 +21,10 @@ from bellmark.planning.backups import Bellman
 from bellmark.planning.bounds import Answer
 from bellmark.planning.chains import chain_of, dense_solver
 from bellmark.planning.graphs import chosen_pairs, end_components, routes, sure_routes
+from bellmark.planning.merging import merge
 from bellmark.planning.optimum import optimum
 
-_EXACT_STATES = 1000
+_QUICK_DENSE, _MOST_DENSE = 600, 4000  # states
 
 
 def total_optimum(rows: Rows, states: Sequence[Hashable], method: str = "auto", tol: float | None = None) -> Answer:
@@ -72,25 +74,21 @@ def chain_totals(chain: Rows) -> Floats:
 def finite_chain_values(chain: Rows, gamma: float) -> Floats:
     """The values of a model with no choices, which at γ = 1 must end. They are NaN if beyond float64."""
     start = Bellman(chain, gamma).start()
-    if chain.n_states <= _EXACT_STATES:
-        return dense_solver(chain_of(chain, gamma, start.policy))(start.residual)
-    try:
-        return optimum(chain, gamma, policy=start.policy).values
-    except InputError:
+    if chain.n_states > _QUICK_DENSE:
+        with suppress(InputError):  # for a chain so slow that only elimination will do
+            return optimum(chain, gamma, policy=start.policy).values
+    if chain.n_states > _MOST_DENSE:
         return np.where(chain.terminal(), 0, np.nan)
+    return dense_solver(chain_of(chain, gamma, start.policy))(start.residual)
 
 
 def _merge_idle_loops(rows: Rows, part: Ints, idle: Bools) -> tuple[Rows, Ints]:
     """The model after step 1, and for each of its pairs the one that it came from. States keep their numbers."""
     if not idle.any():
         return rows, np.arange(len(idle))
-    owner, idling = part[rows.pair_states()], np.flatnonzero(idle)
-    kept = ~idle
-    kept[idling[np.unique(owner[idling], return_index=True)[1]]] = True  # one for each set, which now stops
-    origin = np.flatnonzero(kept)
-    origin = origin[np.lexsort((idle[origin], owner[origin]))]
-    merged = rows.select(origin, owner[origin], rows.n_states + 1)
-    merged.next_state[:] = part[merged.next_state]
+    idling, kept = np.flatnonzero(idle), ~idle
+    kept[idling[np.unique(part[rows.pair_states()[idling]], return_index=True)[1]]] = True  # one a set, which now stops
+    merged, origin = merge(rows, part, kept, rows.n_states + 1)
     merged.next_state[np.repeat(idle[origin], np.diff(merged.first_outcome))] = rows.n_states
     return merged, origin
 

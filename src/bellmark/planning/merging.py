@@ -1,0 +1,63 @@
+"""Treating several states as one, which may take the pairs of any of them. That can only raise the optimal values."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bellmark.core.arrays import Array, Bools, Floats, Ints
+from bellmark.core.rows import Rows
+from bellmark.planning.backups import Pairs
+from bellmark.planning.graphs import chosen_pairs, end_components, routes
+
+
+class Flattened(NamedTuple):
+    rows: Rows
+    part: Ints  # the state that stands for each
+    policy: Pairs  # one that ends
+
+
+def merge(rows: Rows, part: Ints, kept: Bools, n_states: int) -> tuple[Rows, Ints]:
+    """The kept pairs with each state s replaced by `part[s]`, and the pair that each came from."""
+    owner, origin = part[rows.pair_states()], np.flatnonzero(kept)
+    origin = origin[np.argsort(owner[origin], kind="stable")]
+    merged = rows.select(origin, owner[origin], n_states)
+    merged.next_state[:] = part[merged.next_state]
+    return merged, origin
+
+
+def flatten_plateaus(rows: Rows, values: Floats, policy: Pairs, width: float) -> Flattened | None:
+    """Merges states whose values agree within `width`, and drops the free moves among them. None if there are none.
+
+    Where all actions tie, as on a slippery floor with one exit and no cost, the slowest policy can take 10¹⁰⁰ steps,
+    and a bound that allows some rounding for each step is useless. But values that are constant on a part satisfy its
+    free moves exactly, so those need no allowance. `policy` must end.
+    """
+    free, owner, n = rows.reward == 0, rows.pair_states(), rows.n_states
+    if not free.any():
+        return None
+    part = _leaders(np.where(policy < 0, np.inf, np.round(values / width)), np.arange(n))
+    within = free & _stay_within(rows, part)
+    if not within.any():
+        return None
+    # The member that is nearest the end stands for its part, so that its own pair leads out.
+    order = routes(rows, chosen_pairs(rows, policy), policy < 0).order
+    part = np.where(np.isin(part, part[owner[within]]), part, np.arange(n))
+    merged, _ = merge(rows, part, ~within, n)
+    part = _leaders(end_components(merged, merged.reward == 0)[0][part], order)  # merging can close free loops
+    merged, origin = merge(rows, part, ~(free & _stay_within(rows, part)), n)
+    renumbered = np.empty(len(owner), np.int32)
+    renumbered[origin] = np.arange(len(origin))
+    return Flattened(merged, part, np.where(merged.terminal(), -1, renumbered[policy]))
+
+
+def _leaders(keys: Array, order: Ints) -> Ints:
+    """For each state, the first in `order` with the same key."""
+    _, first, group = np.unique(keys[order], return_index=True, return_inverse=True)
+    leaders = np.empty(len(keys), np.int64)
+    leaders[order] = order[first][group]
+    return leaders
+
+
+def _stay_within(rows: Rows, part: Ints) -> Bools:
+    home = np.repeat(part[rows.pair_states()], np.diff(rows.first_outcome))
+    return np.logical_and.reduceat(part[rows.next_state] == home, rows.first_outcome[:-1])
