@@ -6,7 +6,7 @@ import numpy as np
 
 from bellmark.core.arrays import Floats
 from bellmark.core.outcomes import mean_rewards
-from bellmark.core.rows import Rows, offsets
+from bellmark.core.rows import EPSILON, Rows, offsets
 from bellmark.planning.backups import Bellman, action_values
 from bellmark.planning.optimum import optimum
 from bellmark.planning.total import chain_totals, finite_chain_values, total_optimum
@@ -19,9 +19,9 @@ def optimal_values(rows: Rows, gamma: float, horizon: int | None = None) -> Floa
     if horizon is None:
         return (optimum(rows, gamma) if gamma < 1 else total_optimum(rows, range(rows.n_states))).values
     bellman, values = Bellman(rows, gamma), np.zeros(rows.n_states)
-    for _ in range(horizon):
+    for step in range(horizon):
         values, before = values + bellman.backup(values).residual, values
-        if (values == before).all():
+        if _at_rest(step, before, values):
             break
     return values
 
@@ -49,10 +49,15 @@ def policy_values(
     acting = np.flatnonzero(~chain.terminal())
     for step in range(horizon):
         following = action_values(chain, gamma, values)
-        if step % _CHECK_EVERY == 0 and (following == values[acting]).all():
+        if _at_rest(step, values[acting], following):
             break
         values[acting] = following
     return values
+
+
+def _at_rest(step: int, before: Floats, after: Floats) -> bool:
+    """Whether only the last bits still change. They may flicker for ever."""
+    return step % _CHECK_EVERY == 0 and bool(np.abs(after - before).max() <= 8 * EPSILON * np.abs(after).max())
 
 
 def _under_policy(rows: Rows, weights: Floats) -> Rows:
