@@ -136,15 +136,23 @@ def coverage() -> None:
             print(f"{name:22}{episodes:7,} episodes: logged_interval {logged_covers.sum()}, interval {covers.sum()}")
 
 
+def long_logs(rows: int = 10_000_000) -> Iterator[tuple[str, pl.DataFrame, float]]:
+    if "BELLMARK_DATA" in os.environ:
+        log = sepsis().log(rows, 0, most_rows=rows)
+        yield "sepsis", log, 1
+        yield "sepsis, rows shuffled", log.sample(fraction=1, shuffle=True, seed=0), 1
+    yield "random, 20,000 states", random_world(20_000, noise=1).log(rows, 0, most_rows=rows), 0.95
+    rng, row = np.random.default_rng(0), np.arange(rows)
+    state, action, reward = rng.integers(5_000, size=rows + 1), rng.integers(4, size=rows), rng.normal(size=rows)
+    columns = {"episode": row // 20, "state": state[:-1], "action": action, "reward": reward.round(3)}
+    yield "hardly a step repeats", pl.DataFrame(columns | {"next_state": state[1:], "done": row % 20 == 19}), 0.95
+
+
 def speed() -> None:
-    makers = {"sepsis": sepsis} if "BELLMARK_DATA" in os.environ else {}
-    makers |= {f"random, {n:,} states": lambda n=n: random_world(n, noise=1) for n in (1_000, 20_000)}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "log.csv")
-        for name, make in makers.items():
-            world = make()
-            world.log(2_000_000, 0, most_rows=10_000_000).write_csv(path)
-            gamma = world.mdp.gamma
+        for name, log, gamma in long_logs():
+            log.write_csv(path)
             alone = (
                 f"import bellmark; bellmark.fit({str(path)!r}, gamma={gamma}); print(open('/proc/self/status').read())"
             )
