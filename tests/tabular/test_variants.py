@@ -104,6 +104,17 @@ def test_each_setting_has_an_effect_and_an_own_function_can_equal_the_built_in_o
     assert visits(exploration=lambda v, n: v + 2 / n, **cap) == visits(bonus=2, **cap)
 
 
+def test_an_own_function_sees_the_variables_of_its_run():
+    def own(value, visits):
+        return value + k / visits
+
+    for k in (1, 4):
+        runs = (
+            bm.train(WORLD, agent="sarsa", steps=500, seed=0, **way) for way in ({"exploration": own}, {"bonus": k})
+        )
+        np.testing.assert_equal(*(run.visits for run in runs))
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_untried_action_comes_first_and_a_masked_one_never(kind):
     learner, taken = kind(gamma=1, exploration="bonus").by_hand(list("abcd"), seed=0), []

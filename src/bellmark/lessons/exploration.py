@@ -1,6 +1,7 @@
 """Why an agent must explore, and what that costs."""
 
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -38,6 +39,14 @@ def _gap(choices: tuple[int, ...]) -> float:
 
 def _policy_gap(trainee: Trainee) -> float:
     return _gap(tuple(trainee.choices().tolist()))
+
+
+def _regrets(optimum: Optimum, trainee: Trainee) -> list[float]:
+    regrets = [0.0]
+    for _ in range(_EPISODES // _STRIDE):
+        trainee.play(_STRIDE)
+        regrets.append(optimum.regret(trainee.learner.visits))
+    return regrets
 
 
 def greedy(lesson: Lesson, seed: int) -> None:
@@ -87,13 +96,12 @@ def regret(lesson: Lesson, seed: int) -> None:
         f"model-based agents play the 4×3 world with γ = 1, each on {_SEEDS} seeds."
     )
     optimum, episodes = Optimum(_TABLE, 1), np.arange(0, _EPISODES + 1, _STRIDE)
-    curves, gaps = ({name: np.zeros(shape) for name in _AGENTS} for shape in ((_SEEDS, len(episodes)), _SEEDS))
+    curves, gaps = {}, {}
     for name, settings in _AGENTS.items():
-        for k, run in enumerate(trainees(settings, _TABLE, seed, _SEEDS)):
-            for mark in range(1, len(episodes)):
-                run.play(_STRIDE)
-                curves[name][k, mark] = optimum.regret(run.learner.visits)
-            gaps[name][k] = _policy_gap(run)
+        runs = list(trainees(settings, _TABLE, seed, _SEEDS))
+        with ThreadPoolExecutor(2) as pool:
+            curves[name] = np.array(list(pool.map(partial(_regrets, optimum), runs)))
+        gaps[name] = np.array([_policy_gap(run) for run in runs])
     quarters = {name: np.diff(curve.mean(axis=0)[:: (len(episodes) - 1) // 4]) for name, curve in curves.items()}
     wrong = {name: float(np.mean(gap > _NOTICEABLE)) for name, gap in gaps.items()}
     spans = (f"{k * _EPISODES // 4 + 1}–{(k + 1) * _EPISODES // 4}" for k in range(4))

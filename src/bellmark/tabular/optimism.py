@@ -1,7 +1,6 @@
 """The exploration function f(v, n), which makes what was seldom tried look better than it seems."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
 import numba
@@ -17,6 +16,7 @@ ExplorationFunction = Callable[[float, int], float]
 
 _SIGNATURE = numba.float64(numba.float64, numba.int64)
 _STAKE, _GATHERED = range(2)
+_ALIVE: list[Any] = []  # kernels hold only the address of a user's function
 
 
 class Optimism(NamedTuple):
@@ -27,7 +27,7 @@ class Optimism(NamedTuple):
 
     @classmethod
     def new(cls, bonus: float | ExplorationFunction | None, n_actions: int) -> "Optimism":
-        k, address = (0.0, _compile(bonus).address) if callable(bonus) else (-1.0 if bonus is None else bonus, 0)
+        k, address = (0.0, _compile(bonus)) if callable(bonus) else (-1.0 if bonus is None else bonus, 0)
         return cls(k, address, np.zeros(2), np.zeros(n_actions))
 
 
@@ -69,15 +69,17 @@ def note_reward(optimism: Optimism, reward: float, over: bool, gamma: float) -> 
     return True
 
 
-@cache  # which also keeps the machine code alive
-def _compile(function: ExplorationFunction) -> Any:
+def _compile(function: ExplorationFunction) -> int:
+    """Afresh for each learner, because compiling freezes the variables that the function reads."""
     try:
-        return numba.cfunc(_SIGNATURE, error_model="numpy")(getattr(function, "py_func", function))
+        code = numba.cfunc(_SIGNATURE, error_model="numpy")(getattr(function, "py_func", function))
     except (numba.NumbaError, TypeError, AttributeError, IndexError) as error:
         raise InputError(
             "The exploration function cannot be compiled. It must take a value and a count, as in "
             "`lambda v, n: v + 2 / math.sqrt(n)`, and use only numbers, `math` and NumPy."
         ) from error
+    _ALIVE.append(code)
+    return code.address
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -175,6 +175,6 @@ def _notes(learner: Passive, cut_off: int) -> tuple[str, ...]:
     if not (cut_off and isinstance(learner, DirectUtility)):
         return ()
     return (
-        f"{cut_off:,} episodes were cut off. Their last steps have no full return and are left out, which favours "
+        f"Episodes cut off: {cut_off:,}. Their last steps have no full return and are left out, which favours "
         'short episodes. The methods "model" and "td" use them.',
     )
