@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bellmark.core.arrays import Array
 from bellmark.core.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Lesson:
         self.results: dict[str, Any] = {}
         self._blocks = [f"{title}\n{'=' * len(title)}"]
         self._drawings: dict[str, tuple[Callable[[Figure], None], tuple[float, float]]] = {}
+        self._animations: dict[str, Callable[[], Iterable[Array]]] = {}
 
     def say(self, paragraph: str) -> None:
         self._blocks.append(textwrap.fill(paragraph, _WIDTH, break_on_hyphens=False))
@@ -51,6 +53,10 @@ class Lesson:
         """A decorator for a function that draws on an empty figure of this many inches."""
         return lambda draw: self._drawings.update({name: (draw, (width, height))})
 
+    def animates(self, name: str) -> Callable[[Callable[[], Iterable[Array]]], None]:
+        """A decorator for a function that yields RGB frames."""
+        return lambda frames: self._animations.update({name: frames})
+
     @property
     def figures(self) -> list[str]:
         """The names that `figure` takes."""
@@ -67,7 +73,9 @@ class Lesson:
         return figure
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write each figure as LESSON-FIGURE.png, and return the paths."""
+        """Write each figure as LESSON-NAME.png and each animation as LESSON-NAME.gif, and return the paths."""
+        from bellmark.formats.animation import write_gif
+
         paths = [Path(folder).expanduser() / f"{self.name}-{name}.png" for name in self.figures]
         try:
             for name, path in zip(self.figures, paths, strict=True):
@@ -75,6 +83,9 @@ class Lesson:
                 self.figure(name).savefig(path)
         except OSError as error:
             raise InputError(f"{folder} cannot take the figures ({error.strerror}). Choose another folder.") from None
+        for name, frames in self._animations.items():
+            paths.append(Path(folder).expanduser() / f"{self.name}-{name}.gif")
+            write_gif(frames(), paths[-1])
         return paths
 
     def __repr__(self) -> str:
