@@ -42,7 +42,7 @@ class Passive(ABC):
         """Learn from one transition. A `next_state` of None ends the episode."""
         reward, terminated = number("The reward", reward), bool(terminated) or next_state is None
         entry = (self.states(state), self.actions(action), reward, -1 if terminated else self.states(next_state))
-        step = Experience.empty(1)
+        step: Any = Experience.empty(1)
         for column, value in zip(step, (*entry, terminated, truncated), strict=True):
             column[0] = value
         self.learn(step)
@@ -183,15 +183,16 @@ class TD(Passive):
         self._usual = 0.0 if given is initial else number("initial", initial)
         self.initial = {state: number(f"The initial value of {quoted(state)}", v) for state, v in given.items()}
         self._values, self._valued, self._lengths = np.zeros(0), 0, np.zeros(2, np.int64)
+        self._updates: Ints = np.zeros(0, np.int64)
 
     def _learn(self, steps: Experience) -> None:
-        schedule = (self.alpha or 0.0, self.patience or 0.0, self._lengths)
-        _td_all(steps, self.gamma, self._filled(), self._visits[: len(self.states)].copy(), *schedule)
+        values = self._filled()
+        _td_all(steps, self.gamma, values, self._updates, self.alpha or 0.0, self.patience or 0.0, self._lengths)
 
     def _filled(self) -> Floats:
         n = len(self.states)
         if len(self._values) < n:
-            self._values = extended(self._values, 2 * n, self._usual)
+            self._values, self._updates = extended(self._values, 2 * n, self._usual), extended(self._updates, 2 * n)
         for position in range(self._valued, n) if self.initial else ():
             state = self.states.labels[position]
             if str(state) in self.initial:  # as the command line spells it
