@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Bools, Floats, Ints
+from bellmark.core.arrays import Array, Bools, Floats, Ints
 from bellmark.core.errors import InputError, quoted
 from bellmark.core.jit import compiled, hot
 from bellmark.core.rows import EPSILON, MAX_TRANSITIONS, SPARE_ROUNDING, Indices, Rows, offsets
@@ -51,7 +51,7 @@ def build_rows(
     order, starts = _by_pair(state, action, len(actions))
     pair_state, pair_action = (column[starts if order is None else order[starts]] for column in (state, action))
     if order is not None:
-        next_state, probability, reward = next_state[order], probability[order], reward[order]
+        next_state, probability, reward = (_taken(column, order) for column in (next_state, probability, reward))
 
     def describe(pair: int, entries: Ints) -> str:
         place = f" ({locate(entries if order is None else order[entries])})" if locate else ""
@@ -129,19 +129,32 @@ def wrong_sum(subject: str, total: float) -> InputError:
 
 def _by_pair(state: Ints, action: Ints, n_actions: int) -> tuple[Ints | None, Ints]:
     """The stable order of the entries by state and action, or None if they are in it, and where each pair starts."""
-    starts = np.flatnonzero(np.append(True, (state[1:] != state[:-1]) | (action[1:] != action[:-1])))
-    key = state[starts].astype(np.int64) * n_actions + action[starts]
-    if (key[1:] > key[:-1]).all():
-        return None, starts
-    if int(key.max()) < 2**62 // len(key):  # a plain sort of unique numbers is ten times as fast as a stable argsort
-        key, runs = np.divmod(np.sort(key * len(key) + np.arange(len(key))), len(key))
+    new = np.append(True, (state[1:] != state[:-1]) | (action[1:] != action[:-1]))
+    if 2 * np.count_nonzero(new) < len(new):  # then a look at each run of one pair is quicker
+        starts = np.flatnonzero(new)
+        if (np.diff(state[starts].astype(np.int64) * n_actions + action[starts]) > 0).all():
+            return None, starts
+    key, bits = np.multiply(state, n_actions, dtype=np.int64), len(state).bit_length()
+    np.add(key, action, out=key, dtype=np.int64)
+    if (key[1:] >= key[:-1]).all():
+        return None, np.flatnonzero(new)
+    if int(key.max()) << bits < 2**63:  # a plain sort of key and position together is ten times as fast as argsort
+        key <<= bits
+        key |= np.arange(len(key), dtype=np.uint32)
+        key.sort()
+        order = key & (1 << bits) - 1
+        key >>= bits
     else:
-        runs = np.argsort(key, kind="stable")
-        key = key[runs]
-    sizes = np.diff(starts, append=len(state))[runs]
-    placed = np.cumsum(sizes) - sizes
-    order = np.repeat(starts[runs] - placed, sizes) + np.arange(len(state))
-    return order, placed[np.append(True, key[1:] != key[:-1])]
+        order = np.argsort(key, kind="stable")
+        key = key[order]
+    return order, np.flatnonzero(np.append(True, key[1:] != key[:-1]))
+
+
+def _taken(column: Array, order: Ints) -> Array:
+    """`column[order]`, on all cores, since it mostly waits for memory."""
+    taken = np.empty(len(order), column.dtype)
+    in_slices(lambda a, b: column.take(order[a:b], out=taken[a:b], mode="clip"), len(order), len(order))
+    return taken
 
 
 def _describe_outcome(rows: Rows, describe: Describe, outcome: np.integer) -> str:

@@ -1,7 +1,9 @@
 """A model written as Python functions: listing the states that can be reached, with their outcomes."""
 
+import struct
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,89 +17,103 @@ Transitions = Callable[[Any, Any], Iterable[tuple[float, Hashable, float]]]
 
 MAX_STATES = 2_000_000
 _TRANSITIONS_PER_STATE = 100  # of the limit
-_BATCH = 2**16  # outcomes held as Python objects before they are packed into arrays
+_BATCH = 2**14  # outcomes held as Python objects before they are packed into arrays
 
 
-class _Numbering(dict[Hashable, int]):
-    """Gives each new label the next number."""
+class _Batch(NamedTuple):
+    """Outcomes still held as Python objects. The loop that fills these does as little as it can for each."""
 
-    def __init__(self, limit: float = np.inf) -> None:
-        self.labels: list[Hashable] = []
-        self.limit = limit
-
-    def __missing__(self, label: Hashable) -> int:
-        number = self[label] = len(self.labels)
-        if number >= self.limit:
-            raise _too_many(f"{number:,} states", label)
-        self.labels.append(label)
-        return number
+    last_pair: list[int]  # for each state, how many pairs there were after it
+    action: list[Hashable]
+    last_outcome: list[int]  # for each pair, how many outcomes there were after it
+    next_state: list[int]
+    probability: list[float]
+    reward: list[float]
 
 
 def explore(
     start: Any, actions: Actions, transitions: Transitions, max_states: int
 ) -> tuple[Outcomes, list[Hashable], list[Hashable]]:
     """The outcomes, states and actions, in the order in which a breadth-first search meets them."""
-    states, names = _Numbering(max_states), _Numbering()
-    states[None] = -1
-    for state in (start or [None]) if isinstance(start, Mapping) else [start]:
-        if state is None or not _is_hashable(state):
-            raise InputError(f"start must be a hashable state or {{state: probability}}, not {state!r}.")
-        states[state]
+    states = list(start) if isinstance(start, Mapping) else [start]
+    if not states or any(state is None or not _is_hashable(state) for state in states):
+        raise InputError(f"start must be a hashable state or {{state: probability}}, not {start!r}.")
     if not (callable(actions) or isinstance(actions, Iterable)) or not callable(transitions):
         raise InputError("actions must be a list or a function of the state, and transitions a function of both.")
     fixed = None if callable(actions) else list(actions)
-    packed: list[list[Array]] = []
-    columns: list[list[Any]] = [[], [], [], [], [], []]
-    owners, choices, ends, next_states, probabilities, rewards = columns
-    total, action = 0, None
+    numbers = {state: number for number, state in enumerate(states)} | {None: -1}
+    names: dict[Hashable, int] = {}
+    packed, total, done = [], 0, 0
+    last_pair, taken, last_outcome, next_states, probabilities, rewards = batch = _Batch([], [], [], [], [], [])
     with progress_bar("Listing states") as report:
-        for number, state in enumerate(states.labels):  # which grows meanwhile
+        for count, state in enumerate(states, 1):  # which grows meanwhile
             try:
                 for action in actions(state) if fixed is None else fixed:  # type: ignore[operator]
                     for probability, next_state, reward in transitions(state, action):
-                        next_states.append(states[next_state] if probability else number)  # else it is not reached
+                        number = numbers.get(next_state)
+                        if number is None:
+                            if probability == 0:
+                                number = 0  # it is not reached this way, and the outcome is dropped later
+                            else:
+                                number = numbers[next_state] = len(states)
+                                states.append(next_state)
+                                if number >= max_states:
+                                    raise _too_many(f"{max_states:,} states", next_state)
+                        next_states.append(number)
                         probabilities.append(probability)
                         rewards.append(reward)
-                    owners.append(number)
-                    choices.append(names[action])
-                    ends.append(len(rewards))
+                    taken.append(action)
+                    last_outcome.append(len(rewards))
             except (TypeError, ValueError) as error:
-                if error.__traceback__ and error.__traceback__.tb_next:  # from the user's code, or the limit
-                    raise
+                if isinstance(error, InputError) or (error.__traceback__ and error.__traceback__.tb_next):
+                    raise  # the limit, or an error inside the user's function
                 raise _malformed(state, str(error)) from None
-            if len(rewards) >= _BATCH or number % 1024 == 1023 or number == len(states.labels) - 1:
+            last_pair.append(len(taken))
+            if len(rewards) >= _BATCH or count - done == _BATCH // 16 or count == len(states):
                 total += len(rewards)
-                packed.append(_pack(columns, states.labels, names.labels))
-                report(None, f"{len(states.labels):,} found, {total:,} transitions")
+                packed.append(_pack(batch, done, states, names))
+                done = count
+                report(None, f"{len(states):,} found, {total:,} transitions")
                 if total > _TRANSITIONS_PER_STATE * max(max_states, MAX_STATES):
                     raise _too_many(f"{total:,} transitions", state)
     outcomes = Outcomes(*map(np.concatenate, zip(*packed, strict=True)))
-    return outcomes._replace(terminated=outcomes.next_state < 0), states.labels, names.labels
+    return outcomes._replace(terminated=outcomes.next_state < 0), states, list(names)
 
 
-def _pack(columns: list[list[Any]], states: list[Hashable], actions: list[Hashable]) -> list[Array]:
-    """Moves the lists' contents into one array for each field of `Outcomes`."""
-    owners, choices, ends, next_states = (np.array(column, np.int32) for column in columns[:4])
-    sizes = np.diff(ends, prepend=0)
+def _pack(batch: _Batch, first_state: int, states: list[Hashable], names: dict[Hashable, int]) -> list[Array]:
+    """Empties the batch into one array for each field of `Outcomes`, and numbers the actions that are new."""
+    n_pairs, sizes = (np.diff(_array("i", ends), prepend=0) for ends in (batch.last_pair, batch.last_outcome))
+    owner = np.repeat(np.arange(first_state, first_state + len(n_pairs), dtype=np.int32), n_pairs)
+    try:
+        numbered = list(map(names.__getitem__, batch.action))
+    except (KeyError, TypeError):
+        if not all(hashable := [*map(_is_hashable, batch.action)]):
+            raise _malformed(states[owner[hashable.index(False)]], "an action is unhashable") from None
+        numbered = [names.setdefault(name, len(names)) for name in batch.action]
+    action = _array("i", numbered)
     if not sizes.all():
-        name = pair_name(states[owners[sizes.argmin()]], actions[choices[sizes.argmin()]])
-        raise InputError(
-            f"transitions gives no outcome for {name}. Leave the action out, or give it a next state of None."
-        )
-    repeated = np.flatnonzero(np.diff(keys := np.sort(owners.astype(np.int64) << 32 | choices)) == 0)
-    if len(repeated):
-        state, action = divmod(int(keys[repeated[0]]), 2**32)
-        raise InputError(f"actions lists {pair_name(states[state], actions[action])} twice.")
-    packed = [np.repeat(owners, sizes), np.repeat(choices, sizes), next_states]
-    for column in columns[4:]:
+        pair = pair_name(states[owner[sizes.argmin()]], batch.action[sizes.argmin()])
+        raise InputError(f"transitions gives no outcome for {pair}. Leave the action out, or let it lead to None.")
+    keys = np.sort(owner.astype(np.int64) << 32 | action)
+    if (twice := keys[1:][keys[1:] == keys[:-1]]).size:
+        raise InputError(f"actions lists {pair_name(states[twice[0] >> 32], list(names)[twice[0] % 2**32])} twice.")
+    packed = [np.repeat(owner, sizes), np.repeat(action, sizes), _array("i", batch.next_state)]
+    for column in (batch.probability, batch.reward):
         try:
-            packed.append(np.fromiter(column, float, len(column)))
-        except (TypeError, ValueError):
-            entry = next((i for i, value in enumerate(column) if not hasattr(value, "__float__")), 0)
+            packed.append(_array("d", column))
+        except struct.error:
+            entry = next((i for i, value in enumerate(column) if not isinstance(value, Real)), 0)
             raise _malformed(states[packed[0][entry]], f"{column[entry]!r} is not a number") from None
-    for column in columns:
-        column.clear()
+    for emptied in batch:
+        emptied.clear()
     return packed
+
+
+def _array(code: str, values: list[Any]) -> Array:
+    """Three times as fast as NumPy's own conversion, and it takes no text for a number."""
+    array = np.empty(len(values), code)
+    struct.Struct(f"{len(values)}{code}").pack_into(array, 0, *values)
+    return array
 
 
 def _is_hashable(value: object) -> bool:
