@@ -74,6 +74,16 @@ def test_costs_are_rewards_with_the_sign_turned(options):
     assert costs.to_frame().equals(rewards.to_frame().with_columns(-pl.col("value")))
 
 
+def test_an_average_is_not_spoilt_by_a_way_to_quit():
+    solution = bm.solve(model([*MACHINE[:-1], ("worn", "sell", None, 1.0, 99)], 1), average=True)
+    assert solution.gain == pytest.approx((10 - 0.3 * 5) / 1.3)
+    assert (solution.policy("worn"), solution.q[1, 2]) == ("repair", -np.inf)
+    with pytest.raises(bm.InputError, match="an ending"):
+        bm.solve(
+            model([*MACHINE[:2], ("worn", "sell", None, 1.0, 99), ("idle", "run", "idle", 1.0, 1)], 1), average=True
+        )
+
+
 def test_table_has_the_margin_over_the_next_best_action():
     assert bm.solve(model(MACHINE, 0.5)).to_frame().rows() == [
         ("new", pytest.approx(20), "run", None),

@@ -82,7 +82,17 @@ def average_optimum(rows: Rows, states: Sequence[Hashable], tol: float | None) -
     target, terminal = tol or default, rows.terminal()
     part, inside = end_components(rows, np.ones(len(rows.reward), bool))
     if terminal.any() or not inside.all() or (part != part[0]).any():
-        _check_one_gain(rows, part, inside, states, target)
+        best_state, worst_state, gap = _widest_gap(rows, part, inside, target)
+        if gap > target / 2:
+            if worst_state == len(states) and (found := _never_ending(rows, states, tol)):
+                return found
+            names = [
+                f"state {quoted(states[s])}" if s < len(states) else "an ending" for s in (best_state, worst_state)
+            ]
+            raise InputError(
+                f"The best long-run average is not the same everywhere: {names[0]} and {names[1]} differ in it by "
+                f"{gap:.3g} or more.\nSolve the parts one by one, or use a gamma instead."
+            )
     best = _tightest(rows, np.full(rows.n_states, terminal.argmax()), target)
     low, high = best.low[0], best.high[0]
     bound = (high - low) / 2 + np.spacing(max(high, -low))
@@ -101,19 +111,25 @@ def _tightest(rows: Rows, part: Ints, tol: float) -> Gains:
     return best
 
 
-def _check_one_gain(rows: Rows, part: Ints, inside: Bools, states: Sequence[Hashable], tol: float) -> None:
-    """All states gain the same exactly if each end component that cannot be left gains as much as the best one."""
+def _never_ending(rows: Rows, states: Sequence[Hashable], tol: float | None) -> tuple[Answer, float] | None:
+    """The optimum without the pairs that may end the episode, if every state has another. For a positive gain."""
+    n, owner = len(states), rows.pair_states()
+    kept = np.flatnonzero(np.maximum.reduceat(rows.next_state, rows.first_outcome[:-1]) < n)
+    if len(np.unique(owner[kept])) < n:
+        return None
+    answer, gain = average_optimum(rows.select(kept, owner[kept], n), states, tol)
+    return answer._replace(policy=kept[answer.policy].astype(np.int32)), gain
+
+
+def _widest_gap(rows: Rows, part: Ints, inside: Bools, tol: float) -> tuple[int, int, float]:
+    """A state in the best end component, one in the worst that cannot be left, and how much more the first gains.
+
+    All states gain the same exactly if those two do.
+    """
     owner, pairs = rows.pair_states(), np.flatnonzero(inside)
     loops = rows.select(pairs, owner[pairs], rows.n_states)
     recurrent = ~loops.terminal() | rows.terminal()
     closed = recurrent & ~np.isin(part, part[owner[~inside]])
     low, high, _, _ = _tightest(loops, part, tol / 2) if len(pairs) else (np.zeros(rows.n_states),) * 4
     best, worst = np.where(recurrent, low, -np.inf).argmax(), np.where(closed, high, np.inf).argmin()
-    if low[best] - high[worst] > tol / 2:
-        names = [
-            f"state {quoted(states[int(s)])}" if s < len(states) else "the end of an episode" for s in (best, worst)
-        ]
-        raise InputError(
-            f"The best long-run average is not the same everywhere: {names[0]} and {names[1]} differ in it by "
-            f"{low[best] - high[worst]:.3g} or more.\nSolve the parts one by one, or use a gamma instead."
-        )
+    return int(best), int(worst), low[best] - high[worst]

@@ -127,5 +127,7 @@ class Solution:
         if self.schedule is not None:
             rows, following = self.schedule.models[step % len(self.schedule.models)], self.schedule.values[step + 1]
         padded = np.zeros(rows.n_states)
+        if self.gain is not None and abs(self.gain) > self.error_bound:  # to end is to forgo that gain for ever
+            padded[:] = -np.inf * self.gain
         padded[: len(following)] = following
         return rows, action_values(rows, self.mdp.gamma, padded) - (self.gain or 0.0)
