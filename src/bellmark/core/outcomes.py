@@ -43,15 +43,15 @@ def build_rows(
     """
     state, action, next_state, probability, reward, terminated = outcomes
     check_size(len(state))
-    n_states, next_state = len(states), next_state.astype(np.uint32)
+    n_states, successor = len(states), next_state.astype(np.uint32)
     if terminated is not None and terminated.any():
-        next_state[terminated] = n_states
+        successor[terminated] = n_states
         n_states += 1
 
     order, starts = _by_pair(state, action, len(actions))
     pair_state, pair_action = (column[starts if order is None else order[starts]] for column in (state, action))
     if order is not None:
-        next_state, probability, reward = (_taken(column, order) for column in (next_state, probability, reward))
+        successor, probability, reward = (_taken(column, order) for column in (successor, probability, reward))
 
     def describe(pair: int, entries: Ints) -> str:
         place = f" ({locate(entries if order is None else order[entries])})" if locate else ""
@@ -59,7 +59,7 @@ def build_rows(
 
     first_pair = offsets(np.bincount(pair_state, minlength=n_states))
     first_outcome = np.append(starts, len(state)).astype(np.uint32)
-    rows = Rows(first_pair, pair_action.astype(np.uint32), np.empty(0), first_outcome, next_state, floats(probability))
+    rows = Rows(first_pair, pair_action.astype(np.uint32), np.empty(0), first_outcome, successor, floats(probability))
     return with_outcome_rewards(rows, floats(reward), describe, normalize=normalize)
 
 

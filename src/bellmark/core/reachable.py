@@ -112,7 +112,7 @@ def _pack(batch: _Batch, first_state: int, states: list[Hashable], names: dict[H
 def _array(code: str, values: list[Any]) -> Array:
     """Three times as fast as NumPy's own conversion, and it takes no text for a number."""
     array = np.empty(len(values), code)
-    struct.Struct(f"{len(values)}{code}").pack_into(array, 0, *values)
+    struct.Struct(f"{len(values)}{code}").pack_into(array.data, 0, *values)
     return array
 
 
