@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 # Shares of the training steps that checks may take during a run and by its end. The grade gets the rest.
 _CHECKING, _CHECKING_BY_END = 0.12, 0.17
 _CYCLES_PER_REVIEW = 5
-_LAST_RATE = 0.1  # the share of the learning rate that is left at the end
 _EXACT = 10**12  # episodes that an exact score counts as
 _LARGE = 1000  # inputs from which a network gains from a GPU
 
@@ -93,12 +92,11 @@ class DeepAgent(Agent):
         if new := self.replay.written - self._observed:
             self.inputs.observe(self.replay.latest(min(new, max(64, 2**19 // self.inputs.width))))
             self._observed = self.replay.written
-        # Small updates towards the end average out the noise in the targets.
-        ending = self._spent() if self.budget.steps or self.budget.episodes else min(1.0, self._staleness())
-        rate = self.settings.learning_rate * (1 - (1 - _LAST_RATE) * ending)
+        settling = self._spent() if self.budget.steps or self.budget.episodes else min(1.0, self._staleness())
         with np.errstate(over="ignore", invalid="ignore"):
-            self._figures["loss"] = loss = self.learner.cycle(self.rng, rate)
-        if not math.isfinite(loss) or not math.isfinite(self.learner.deviation):
+            self.learner.cycle(self.rng, settling)
+        self._figures["loss"] = self.learner.loss
+        if not math.isfinite(self.learner.loss * self.learner.deviation):
             raise InputError(
                 f"The network diverged at step {self.steps:,}: its values are no longer finite. "
                 "Lower learning_rate or gamma, and check the size of the rewards."

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _AVERAGING = 0.2  # of the weights, in each cycle
 _RESCALING = 0.1  # of the targets' mean and variance, in each cycle
+_LAST_RATE = 0.1  # the share of the learning rate that is left at the end
+_SLACK = 1.0  # in root mean squared errors
 _NUMBERS_AT_ONCE = 2**19
 
 
@@ -69,6 +71,8 @@ class Learner:
         self.adam, self._averaged = Adam(_flatten(self.online)), _flatten(self.average)
         self._parameters = [parameter for parameter in self.online.parameters() if parameter.requires_grad]
         self.cycles, self.mean, self.deviation = 0, 0.0, 0.0
+        self.loss = 1.0
+        """The latest cycle's mean squared error, as a share of the targets' variance."""
         per_row = max(inputs.width, replay.barred.shape[1], 4 * (settings.width or 64))
         self._chunk = settings.batch_size * max(1, _NUMBERS_AT_ONCE // (per_row * settings.batch_size))
 
@@ -79,27 +83,34 @@ class Learner:
             outputs = (network or self.online)(features).cpu().numpy()
         return np.where(self.replay.barred.take(slots, 0), -np.inf, outputs)
 
-    def greedy(self, slots: Ints) -> tuple[Ints, Floats]:
-        """The best legal action in each slot, and its value. Double Q asks the average network for that value."""
-        best, value = np.empty(len(slots), int), np.empty(len(slots))
+    def appraise(self, slots: Ints) -> tuple[Floats, Floats]:
+        """As `targets` asks. With double Q, the average network values the action that the online one prefers."""
+        value, shortfall = np.empty(len(slots)), np.empty(len(slots))
         for first in range(0, len(slots), self._chunk):
             chunk = slice(first, first + self._chunk)
             outputs = self.outputs(slots[chunk])
-            best[chunk] = outputs.argmax(1)
-            judged = self.outputs(slots[chunk], self.average) if self.settings.double else outputs
-            value[chunk] = judged[np.arange(len(judged)), best[chunk]]
-        return best, self.mean + self.deviation * value
+            rows, best = np.arange(len(outputs)), outputs.argmax(1)
+            value[chunk] = (self.outputs(slots[chunk], self.average) if self.settings.double else outputs)[rows, best]
+            shortfall[chunk] = outputs[rows, best] - outputs[rows, self.replay.action[slots[chunk]]]
+        return self.mean + self.deviation * value, self.deviation * shortfall
 
-    def cycle(self, rng: np.random.Generator, rate: float) -> float:
-        """`target_period` updates. Returns the last one's loss, as a share of the targets' variance."""
+    def cycle(self, rng: np.random.Generator, settling: float) -> None:
+        """`target_period` updates.
+
+        As `settling` goes from 0 to 1, the updates shrink, which averages out the noise in the targets, and returns
+        stop following actions that are within the network's error of the best, which removes their bias.
+        """
         settings, replay = self.settings, self.replay
+        rate = settings.learning_rate * (1 - (1 - _LAST_RATE) * settling)
+        slack = _SLACK * (1 - settling) * self.deviation * math.sqrt(self.loss)
         slots = replay.sample(settings.target_period * settings.batch_size, rng)
-        wanted = targets(replay, slots, self.greedy, settings.gamma, settings.n_step)
+        wanted = targets(replay, slots, self.appraise, settings.gamma, settings.n_step, slack)
         self.cycles += 1
         self._rescale(wanted)
         scaled = torch.from_numpy((wanted - self.mean) / self.deviation).float()[:, None].to(self.device)
         actions = torch.from_numpy(replay.action[slots]).long()[:, None].to(self.device)
         self.online.train()
+        losses = []
         with seeded(int(rng.integers(2**63)), self.device), torch.enable_grad():
             for first in range(0, len(slots), self._chunk):
                 chunk = slice(first, first + self._chunk)
@@ -108,12 +119,12 @@ class Learner:
                     torch.split(column, settings.batch_size) for column in (actions[chunk], scaled[chunk], *features)
                 )
                 for action, target, *parts in zip(*columns, strict=True):
-                    loss = self._update(parts, action, target, rate)
+                    losses.append(self._update(parts, action, target, rate))
         self.online.eval()
         self._averaged.lerp_(self.adam.weights, max(_AVERAGING, 1 / self.cycles))
         for averaged, buffer in zip(self.average.buffers(), self.online.buffers(), strict=True):
             averaged.copy_(buffer)
-        return loss.item() if self.adam.weights.isfinite().all() else math.nan
+        self.loss = torch.stack(losses).mean().item() if self.adam.weights.isfinite().all() else math.nan
 
     def _update(self, parts: list[Tensor], action: Tensor, target: Tensor, rate: float) -> Tensor:
         if self.bf16:
@@ -124,7 +135,7 @@ class Learner:
         loss = mse_loss(outputs.gather(1, action), target)
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         self.adam.step(torch.cat([gradient.reshape(-1) for gradient in gradients]), rate)
-        return loss
+        return loss.detach()
 
     def _rescale(self, wanted: Floats) -> None:
         """Follow the targets' mean and deviation, and keep Q as it is (PopArt: van Hasselt et al., 2016)."""
@@ -143,7 +154,7 @@ class Learner:
             "average": weights_of(self.average),
             "moments": [moment.cpu().numpy() for moment in (self.adam.mean, self.adam.square)],
             "counts": [self.adam.steps, self.cycles],
-            "scale": [self.mean, self.deviation],
+            "scale": [self.mean, self.deviation, self.loss],
         }
 
     def restore(self, state: State) -> None:
@@ -151,4 +162,4 @@ class Learner:
         set_weights(self.average, state["average"])
         self.adam.mean, self.adam.square = (torch.tensor(moment, device=self.device) for moment in state["moments"])
         self.adam.steps, self.cycles = state["counts"]
-        self.mean, self.deviation = state["scale"]
+        self.mean, self.deviation, self.loss = state["scale"]

@@ -1,11 +1,13 @@
 """Networks from the parts of an observation to one value for each action."""
 
 import copy
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from bellmark.core.arrays import State
 from bellmark.core.errors import InputError
@@ -36,14 +38,21 @@ class QNetwork(nn.Module):
         self.baseline: Tensor
         self.register_buffer("baseline", torch.tensor([[-1 / n_actions]] * n_actions + [[1.0]]), persistent=False)
 
+    @cached_property
+    def _dense(self) -> list[list[Tensor]]:
+        """Calling the layers, or even looking them up, takes longer than their arithmetic on a small batch."""
+        layers = ((self.first, self.first_norm), (self.second, self.second_norm), (self.head,))
+        return [[parameter for module in layer for parameter in module.parameters()] for layer in layers]
+
     def _joined(self, parts: list[Tensor]) -> Tensor:
-        if self.eyes:
-            parts = [self.eyes[str(k)](part) if part.ndim == 4 else part for k, part in enumerate(parts)]
+        parts = [self.eyes[str(k)](part) if part.ndim == 4 else part for k, part in enumerate(parts)]
         return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
 
     def forward(self, parts: list[Tensor]) -> Tensor:
-        hidden = self.first_norm(self.first(self._joined(parts))).relu_()
-        outputs = self.head(self.second_norm(self.second(hidden)).relu_())
+        hidden, (*layers, head) = self._joined(parts), self._dense
+        for weight, bias, gain, offset in layers:
+            hidden = torch.layer_norm(linear(hidden, weight, bias), gain.shape, gain, offset).relu_()
+        outputs = linear(hidden, *head)
         # Dueling: the outputs are the advantages and then V, and Q = A + (V − mean A).
         return outputs[:, :-1] + outputs @ self.baseline if self.dueling else outputs
 

@@ -10,7 +10,7 @@ from bellmark.core.policy import Policy
 from bellmark.grading.episodes import Effort
 from bellmark.grading.judge import Judge
 
-_HEATS = (2, 6, 16, 32, 64, 128)  # how many episodes a policy has played when its chances are weighed again
+_HEATS = (2, 8, 32, 64, 128)  # how many episodes a policy has played when its chances are weighed again
 _ENOUGH = 32
 
 

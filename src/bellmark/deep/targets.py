@@ -7,14 +7,15 @@ import numpy as np
 from bellmark.core.arrays import Floats, Ints
 from bellmark.deep.replay import NONE, Replay
 
-Greedy = Callable[[Ints], tuple[Ints, Floats]]
-"""From slots to the best legal action in each, and its value."""
+Appraise = Callable[[Ints], tuple[Floats, Floats]]
+"""From slots to the value of the best legal action in each, and how far the action taken there falls short of it."""
 
 
-def targets(replay: Replay, slots: Ints, greedy: Greedy, gamma: float, n_step: int) -> Floats:
+def targets(replay: Replay, slots: Ints, appraise: Appraise, gamma: float, n_step: int, slack: float = 0.0) -> Floats:
     """r₀ + γ r₁ + … + γᵏ max_a Q(s_k, a) for each slot, with k ≤ `n_step` and no last term after termination.
 
-    The sum stops at the first action that is not greedy (Watkins, 1989), so that exploring does not bias it.
+    The sum stops before an action that falls short by more than `slack`. With none, that is Watkins's (1989) rule,
+    which exploration does not bias. But it also stops at every action that only the network's error makes look worse.
     """
     totals, open_, discount = np.zeros(len(slots)), np.arange(len(slots)), 1.0
     for k in range(1, n_step + 1):
@@ -24,8 +25,8 @@ def targets(replay: Replay, slots: Ints, greedy: Greedy, gamma: float, n_step: i
         open_, slots = open_[alive], replay.next[slots[alive]]
         if not len(slots):
             break
-        best, value = greedy(slots)
-        follows = (replay.next[slots] != NONE) & (replay.action[slots] == best) & (k < n_step)
+        value, shortfall = appraise(slots)
+        follows = (replay.next[slots] != NONE) & (shortfall <= slack) & (k < n_step)
         totals[open_[~follows]] += discount * value[~follows]
         open_, slots = open_[follows], slots[follows]
     return totals
