@@ -8,7 +8,7 @@ import numpy as np
 from bellmark.core.arrays import State
 from bellmark.core.errors import InputError
 from bellmark.deep.acting import Actors, Explorer
-from bellmark.deep.hardware import find_device, has_bf16, threads
+from bellmark.deep.hardware import find_device, threads
 from bellmark.deep.inputs import Inputs
 from bellmark.deep.learner import Learner
 from bellmark.deep.networks import new_network, weights_of
@@ -38,8 +38,7 @@ class DeepAgent(Agent):
         self.replay = Replay(self.inputs, task.actions.n, settings.buffer_size)
         network = new_network(settings, self.inputs, task.actions.n, int(self.rng.integers(2**63)))
         device = find_device(settings.device, self.inputs.width >= _LARGE)
-        bf16 = self.inputs.width >= _LARGE and has_bf16(device)
-        self.learner = Learner(settings, network, self.inputs, self.replay, device, bf16)
+        self.learner = Learner(settings, network, self.inputs, self.replay, device)
         simulators = task.simulators(settings.copies, env_seed)
         for simulator in simulators:
             if isinstance(simulator.env, Frames):
@@ -48,7 +47,7 @@ class DeepAgent(Agent):
         self.selection = Selection(self.judge)
         self._shared = self.judge.task.raw.unwrapped is simulators[0].env.unwrapped and task.single
         self._cycle_steps = settings.target_period / settings.updates_per_step
-        self._observed = 0
+        self._observed, self._learn_at = 0, float(settings.warmup)
         self._review_at = self._interval()
         self._check_due = False
         self._figures: dict[str, float | None] = {"score": None, "loss": None}
@@ -62,10 +61,7 @@ class DeepAgent(Agent):
                     actors.begin_round(self.learner.outputs, self._epsilon())
                 actors.step(until_steps, until_episodes)
                 self.steps, self.episodes = actors.steps, actors.episodes
-                while (
-                    actors.between_rounds
-                    and self.steps >= self.settings.warmup + self.learner.cycles * self._cycle_steps
-                ):
+                while actors.between_rounds and self.steps >= self._learn_at:
                     self._learn()
                 if self._check_due and actors.simulators[0].over:
                     self._check()
@@ -89,6 +85,7 @@ class DeepAgent(Agent):
         return (self.steps - selection.improved_at) / patience
 
     def _learn(self) -> None:
+        self._learn_at += min(self._cycle_steps, self._learn_at / 2)  # sooner after a short warm-up
         if new := self.replay.written - self._observed:
             self.inputs.observe(self.replay.latest(min(new, max(64, 2**19 // self.inputs.width))))
             self._observed = self.replay.written
@@ -110,12 +107,13 @@ class DeepAgent(Agent):
         return self._review_at
 
     def review(self, *, last: bool = False) -> dict[str, float | None]:
+        selection, returns = self.selection, self.actors.returns
+        selection.worst = min([selection.worst, *returns])
         with threads(self.settings.threads):
             self._check(
                 ending=self._spent() == 1 or (last and not self.budget.open and bool(self.budget.seconds)), cheap=last
             )
         self._review_at = self.steps + self._interval()
-        selection, returns = self.selection, self.actors.returns
         if selection.confirmed:
             reached = "optimum" if selection.goal == self.judge.optimum else "reward threshold"
             self.finished = f"the policy reaches the {reached}"
@@ -176,7 +174,7 @@ class DeepAgent(Agent):
         members = ("inputs", "replay", "learner", "actors", "selection")
         return {name: getattr(self, name).state() for name in members} | {
             "rng": self.rng.bit_generator.state,
-            "schedule": [self._observed, self._review_at, self._check_due, self.finished],
+            "schedule": [self._observed, self._learn_at, self._review_at, self._check_due, self.finished],
             "figures": dict(self._figures),
         }
 
@@ -184,7 +182,7 @@ class DeepAgent(Agent):
         for name in ("inputs", "replay", "learner", "selection"):
             getattr(self, name).restore(state[name])
         self.rng.bit_generator.state, self._figures = state["rng"], dict(state["figures"])
-        self._observed, self._review_at, self._check_due, self.finished = state["schedule"]
+        self._observed, self._learn_at, self._review_at, self._check_due, self.finished = state["schedule"]
         exact = self.actors.restore(state["actors"])
         self.steps, self.episodes = self.actors.steps, self.actors.episodes
         return exact

@@ -102,6 +102,7 @@ class Picture(Part):
         self.shape = (min(height, self.size), min(width, self.size), math.prod(self.given) // (height * width))
         self.dtype = np.dtype(np.uint8 if space.dtype in (np.uint8, np.int8, np.bool_) and _unsigned(space) else "f4")
         self.width = math.prod(self.shape)
+        self._scaled: tuple[int, torch.device] | None = None
 
     def rows(self, values: Sequence[Any]) -> Array:
         rows = np.array([self._row(np.asarray(value, dtype=self.dtype)) for value in values])
@@ -115,11 +116,13 @@ class Picture(Part):
         return shrink(image, self.size).reshape(self.shape)
 
     def features(self, rows: Array, device: torch.device) -> Tensor:
-        # One deviation for each channel: one for each pixel would turn faint flicker into a strong signal.
-        variance = np.broadcast_to(self.variance, self.shape).mean((0, 1))
-        scale = 1 / (np.sqrt(variance) + 1e-6 * np.abs(self.mean).max() + 1e-30)
-        scale = np.tile(scale, (*self.shape[:2], 1))
-        mean, scale = (torch.tensor(array, dtype=torch.float32, device=device) for array in (self.mean, scale))
+        if self._scaled != (self.count, device):
+            # One deviation for each channel: one for each pixel would turn faint flicker into a strong signal.
+            variance = np.broadcast_to(self.variance, self.shape).mean((0, 1))
+            factor = np.tile(1 / (np.sqrt(variance) + 1e-6 * np.abs(self.mean).max() + 1e-30), (*self.shape[:2], 1))
+            self._scaling = [torch.tensor(array, dtype=torch.float32, device=device) for array in (self.mean, factor)]
+            self._scaled = (self.count, device)
+        mean, scale = self._scaling
         scores = torch.from_numpy(rows).to(device).to(torch.float32, copy=True).sub_(mean).mul_(scale)
         return scores.clamp_(-CLIP, CLIP).permute(0, 2, 3, 1, 4).flatten(3).permute(0, 3, 1, 2)
 

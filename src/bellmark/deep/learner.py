@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from bellmark.core.arrays import Array, Floats, Ints, State
-from bellmark.deep.hardware import seeded
+from bellmark.deep.hardware import has_bf16, seeded
 from bellmark.deep.inputs import Inputs
 from bellmark.deep.networks import Network, set_weights, weights_of
 from bellmark.deep.replay import Replay
@@ -29,7 +29,7 @@ _NUMBERS_AT_ONCE = 2**19
 class Adam:
     """Kingma and Ba (2015), on one flat vector. `torch.optim` takes a second to load, and more for each call."""
 
-    BETAS, EPSILON = (0.9, 0.999), 1e-8
+    BETAS, EPSILON = (0.9, 0.99), 1e-8
 
     def __init__(self, weights: Tensor) -> None:
         self.weights, self.steps = weights, 0
@@ -62,9 +62,10 @@ class Learner:
     """
 
     def __init__(
-        self, settings: "Resolved", network: Network, inputs: Inputs, replay: Replay, device: torch.device, bf16: bool
+        self, settings: "Resolved", network: Network, inputs: Inputs, replay: Replay, device: torch.device
     ) -> None:
-        self.settings, self.inputs, self.replay, self.device, self.bf16 = settings, inputs, replay, device, bf16
+        self.settings, self.inputs, self.replay, self.device = settings, inputs, replay, device
+        self.bf16 = settings.bf16 and has_bf16(device)
         self.online = network.to(device)
         self.average = copy.deepcopy(network)
         """A moving average of the online network. It acts more steadily, so policies are made of it."""

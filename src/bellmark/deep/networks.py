@@ -11,7 +11,7 @@ from torch.nn.functional import linear
 
 from bellmark.core.arrays import State
 from bellmark.core.errors import InputError
-from bellmark.deep.inputs import Inputs, Picture
+from bellmark.deep.inputs import Inputs, Numbers, Picture
 
 if TYPE_CHECKING:
     from bellmark.deep.settings import DQN
@@ -81,7 +81,8 @@ class OwnNetwork(nn.Module):
         super().__init__()
         self.module = copy.deepcopy(module).to(CPU, torch.float32).eval()
         self.paths = [part.path for part in inputs.parts]
-        blank = _blank(inputs)
+        self.shapes = [part.shape if inputs.frames == 1 and isinstance(part, Numbers) else () for part in inputs.parts]
+        blank = self._shaped(_blank(inputs))
         shapes = {path: ("batch", *part.shape[1:]) for path, part in zip(self.paths, blank, strict=True)}
         wanted = f"network must take {_nested(shapes)} and return a tensor of shape ('batch', {n_actions})"
         try:
@@ -94,8 +95,12 @@ class OwnNetwork(nn.Module):
         if not answer.requires_grad:
             raise InputError("network has no parameters to train.")
 
+    def _shaped(self, parts: list[Tensor]) -> list[Tensor]:
+        pairs = zip(parts, self.shapes, strict=True)
+        return [part.reshape(-1, *shape) if shape else part.contiguous() for part, shape in pairs]
+
     def forward(self, parts: list[Tensor]) -> Tensor:
-        return self.module(_nested({path: part.contiguous() for path, part in zip(self.paths, parts, strict=True)}))
+        return self.module(_nested(dict(zip(self.paths, self._shaped(parts), strict=True))))
 
     def rescale(self, factor: float, shift: float) -> None:
         """Its last layer is unknown, so it has to learn the new scale."""

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _NUMBERS_AT_ONCE = 2**22
 
 
-def barred_by(masks: Sequence[Any], actions: Actions, where: str = "") -> Bools | None:
+def barred_by(masks: Sequence[Any], actions: Actions) -> Bools | None:
     """The actions that each mask rules out, or None if there is no mask."""
     if all(mask is None for mask in masks):
         return None

@@ -10,32 +10,40 @@ from bellmark.core.policy import Policy
 from bellmark.grading.episodes import Effort
 from bellmark.grading.judge import Judge
 
-_HEATS = (2, 8, 32, 64, 128)  # how many episodes a policy has played when its chances are weighed again
-_ENOUGH = 32
+_HEATS = (2, 8, 22, 40, 64, 96, 128)  # how many episodes a policy has played when its chances are weighed again
+_FEWEST, _FOR_THE_LEAD = 20, 40  # episodes that confirm a goal, and that are spent on being the best
 
 
 class Score(NamedTuple):
     mean: float
     deviation: float
     episodes: int
+    unseen: float = 0.0
+    """How far the worst episode of the whole run lies below the worst of these."""
 
     @classmethod
-    def of(cls, returns: list[float]) -> "Score":
-        return cls(float(np.mean(returns)), float(np.std(returns, ddof=len(returns) > 1)), len(returns))
+    def of(cls, returns: list[float], worst: float) -> "Score":
+        deviation = float(np.std(returns, ddof=len(returns) > 1))
+        return cls(float(np.mean(returns)), deviation, len(returns), max(0.0, min(returns) - worst))
 
     @property
     def error(self) -> float:
         return self.deviation / math.sqrt(self.episodes)
 
+    def _margin(self, episodes: int) -> float:
+        """How far below this mean that of 100 further episodes, the usual test, may well lie.
+
+        A rare disaster does not show in a small sample's deviation, so one is counted as if it had happened.
+        """
+        disaster = self.unseen / (episodes + 1) if episodes < _HEATS[-1] else 0.0
+        return 2 * self.deviation * math.sqrt(1 / episodes + 1 / 100) + disaster
+
     def confirms(self, goal: float) -> bool:
-        """Whether the mean of 100 further episodes, the usual test, would very probably reach `goal`."""
-        margin = 2 * self.deviation * math.sqrt(1 / self.episodes + 1 / 100)
-        return self.episodes >= _ENOUGH and self.mean - margin >= goal - 1e-9 * abs(goal)
+        return self.episodes >= _FEWEST and self.mean - self._margin(self.episodes) >= goal - 1e-9 * abs(goal)
 
     def may_confirm(self, goal: float) -> bool:
         """Whether further episodes have a fair chance to confirm it."""
-        margin = 2 * self.deviation * math.sqrt(1 / _HEATS[-1] + 1 / 100)
-        return self.episodes < _HEATS[-1] and self.mean + self.error - margin >= goal - 1e-9 * abs(goal)
+        return self.mean + self.error / 2 - self._margin(_HEATS[-1]) >= goal - 1e-9 * abs(goal)
 
     def beats(self, other: "Score", benefit: float = 0.0) -> bool:
         """By lower bounds, so that a few lucky episodes do not win. `benefit` of the doubt is in standard errors."""
@@ -59,6 +67,8 @@ class Selection:
         self.confirmed = False
         self.improved_at = 0
         """The step at which the score last rose by more than noise."""
+        self.worst = math.inf
+        """The lowest return of any episode."""
         self._first = self._record = 0.0
 
     def race(self, policy: Policy, steps: float, seconds: float, *, to_confirm: bool) -> Score | None:
@@ -69,12 +79,15 @@ class Selection:
         for total in _HEATS:
             if goal is not None and (score is None or (score.may_confirm(goal) and not score.confirms(goal))):
                 allowed = math.inf
-            elif score is None or (total <= _ENOUGH and (self.score is None or score.beats(self.score, benefit=0.5))):
+            elif score is None or (
+                total <= _FOR_THE_LEAD and (self.score is None or score.beats(self.score, benefit=0.5))
+            ):
                 allowed = limit - judge.steps
             else:
                 break
             returns += judge.play(policy, Effort(total - len(returns), 0, allowed, seconds)).returns
-            score = Score.of(returns) if returns else None
+            self.worst = min([self.worst, *returns])
+            score = Score.of(returns, self.worst) if returns else None
             if len(returns) < total:
                 break
         return score
@@ -91,10 +104,12 @@ class Selection:
                 self._record, self.improved_at = score.mean, step
 
     def state(self) -> State:
-        figures = np.array([self._first, self._record, *(self.score or ())])  # an array can hold −∞, and JSON cannot
+        figures = np.array(
+            [self.worst, self._first, self._record, *(self.score or ())]
+        )  # an array can hold −∞, and JSON cannot
         return {"best": self.best, "figures": figures, "confirmed": self.confirmed, "improved_at": self.improved_at}
 
     def restore(self, state: State) -> None:
         self.best, self.confirmed, self.improved_at = state["best"], state["confirmed"], state["improved_at"]
-        self._first, self._record, *score = state["figures"].tolist()
-        self.score = Score(score[0], score[1], int(score[2])) if score else None
+        self.worst, self._first, self._record, *score = state["figures"].tolist()
+        self.score = Score(score[0], score[1], int(score[2]), score[3]) if score else None

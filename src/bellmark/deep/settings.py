@@ -1,5 +1,6 @@
 """The DQN's settings, and the defaults that follow from the spaces and the budget."""
 
+import math
 import re
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -23,6 +24,17 @@ _IMAGE_SIZE = 40
 _BUFFER_SLOTS, _BUFFER_BYTES = 200_000, 2**30
 _UPDATES_IN_A_BUDGET = 30_000
 
+_FOR_VECTORS: dict[str, Any] = {
+    "n_step": 5, "learning_rate": 3e-3, "batch_size": 128, "updates_per_step": 1 / 16, "target_period": 40,
+    "warmup": 1600, "epsilon": 0.015, "explore_steps": 10_000, "hold": 50, "copies": 16, "patience": 100_000,
+}  # fmt: skip
+_FOR_IMAGES = {"n_step": 3, "learning_rate": 1e-3, "batch_size": 64, "target_period": 25, "explore_steps": 20_000}
+# Drawings of discrete states have no momentum to build up, and one misread state can lose an episode.
+_FOR_BOARDS = {
+    "gamma": 0.95, "n_step": 1, "updates_per_step": 1 / 32, "warmup": 5000, "epsilon": 0.3, "explore_steps": 50_000,
+    "hold": 1, "copies": 32,
+}  # fmt: skip
+
 
 @dataclass(frozen=True, kw_only=True)
 class DQN(AgentSettings):
@@ -33,7 +45,7 @@ class DQN(AgentSettings):
 
     network: Any = None
     """An `nn.Module` from a batch of standardised observations to a value for each action. A copy is trained."""
-    double: bool = False
+    double: bool | None = None
     """Whether one network chooses the next action and another values it."""
     dueling: bool | None = None
     n_step: int | None = None
@@ -63,6 +75,8 @@ class DQN(AgentSettings):
     """With no budget, the fewest steps without progress that end a run."""
     device: str = "auto"
     threads: int | None = None
+    bf16: bool | None = None
+    """Whether updates use bfloat16 where the hardware has it."""
 
     def __post_init__(self) -> None:
         for name, least in _COUNTS.items():
@@ -71,8 +85,8 @@ class DQN(AgentSettings):
         for name, high in (("gamma", 1), ("learning_rate", 1), ("updates_per_step", 1000), ("epsilon", 1)):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, number(name, getattr(self, name), 0, high, above=name != "epsilon"))
-        for name, value in (("double", self.double), ("dueling", self.dueling is not None and self.dueling)):
-            if not isinstance(value, bool):
+        for name in ("double", "dueling", "bf16"):
+            if not isinstance(value := getattr(self, name), bool | None):
                 raise InputError(f"{name} must be True or False, not {quoted(value)}.")
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", str(self.device)):
             raise InputError(f'device must be "auto", "cpu", "mps", "cuda" or "cuda:N", not {quoted(self.device)}.')
@@ -105,7 +119,9 @@ class DQN(AgentSettings):
         defaults: dict[str, Any] = _defaults(task, budget, images) | {
             "frames": frames,
             "image_size": image_size if images else None,
+            "double": False,
             "dueling": not own,
+            "bf16": images and not own and inputs.width >= 2000,
             "width": None if own else 128 if images else 64,
             "buffer_size": min(_BUFFER_SLOTS, _BUFFER_BYTES // slot),
             "threads": get_num_threads() if inputs.width > 20_000 else 1,
@@ -156,42 +172,27 @@ def _need_torch() -> None:
 
 
 def _defaults(task: Task, budget: Budget, images: bool) -> dict[str, Any]:
+    longest = task.time_limit or 500
+    usual = _FOR_VECTORS | {"gamma": max(0.9, min(0.99, 1 - 0.5 / longest))}
     if images:
-        usual: dict[str, Any] = {
-            "n_step": 1,
-            "learning_rate": 1e-3,
-            "batch_size": 64,
-            "epsilon": 0.3,
-            "explore_steps": 150_000,
-            "hold": 1,
-        }
-        copies, warmup, ratio, patience = 32, 20_000, 1 / 32, 200_000
-    else:
-        usual = {
-            "n_step": 5,
-            "learning_rate": 2e-3,
-            "batch_size": 128,
-            "epsilon": 0.05,
-            "explore_steps": 10_000,
-            "hold": 50,
-        }
-        copies, warmup, ratio, patience = 16, 1600, 1 / 16, 100_000
-    period, longest = 50, task.time_limit or 500
+        usual |= _FOR_IMAGES
+    if task.pixels and is_discrete(task.raw.observation_space):
+        usual |= _FOR_BOARDS
+    copies, warmup, ratio, period = (usual[name] for name in ("copies", "warmup", "updates_per_step", "target_period"))
     if budget.steps or budget.episodes:
-        steps = min(budget.steps or float("inf"), (budget.episodes or float("inf")) * min(longest, 100))
-        ratio = min(max(ratio, _UPDATES_IN_A_BUDGET / steps), 1.0)
-        period = int(min(period, max(5, steps * ratio // 20)))
-        copies = int(min(copies, max(1, min(steps // (10 * longest), (budget.episodes or steps) // 20))))
-        warmup = int(min(warmup, max(1, min(steps // 10, budget.episodes or steps))))
+        fewest = min(budget.steps or math.inf, budget.episodes or math.inf)
+        likely = min(budget.steps or math.inf, (budget.episodes or math.inf) * min(longest, 100))
+        ratio = min(max(ratio, _UPDATES_IN_A_BUDGET / likely), 1.0)
+        period = min(period, max(5, fewest * ratio // 10))
+        copies = min(copies, likely // (10 * longest), fewest // 20)
+        warmup = min(warmup, likely // 10, fewest // 4)
+    if budget.seconds:  # the simulator may be slow, and the clock must not steer learning
+        warmup = min(warmup, 10 * budget.seconds)
     return usual | {
-        "gamma": 0.9
-        if task.pixels and is_discrete(task.raw.observation_space)
-        else max(0.9, min(0.99, 1 - 0.5 / longest)),
-        "copies": 1 if task.single else copies,
-        "warmup": warmup,
+        "copies": 1 if task.single else max(1, int(copies)),
+        "warmup": max(1, int(warmup)),
         "updates_per_step": ratio,
-        "target_period": period,
-        "patience": patience,
+        "target_period": int(period),
     }
 
 
@@ -205,6 +206,4 @@ def _check_sizes(settings: "Resolved", budget: Budget, slot_bytes: int, memory: 
             f"and this machine has {memory / 1e9:.1f}. Lower it to {int(0.5 * memory / slot_bytes):,}, or lower image_size."
         )
     if budget.steps and max(settings.warmup, settings.copies) >= max(budget.steps, 2):
-        raise InputError(
-            f"warmup and copies must be below the budget of {budget.steps:,} steps, or nothing is learned."
-        )
+        raise InputError(f"warmup and copies must be below the {budget.steps:,} steps, or nothing is learned.")

@@ -1,0 +1,84 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.envs.toy_text.taxi import TaxiEnv
+
+import bellmark as bm
+from bellmark.envs.pixels import Frames, shrink
+
+
+def drawn_taxi(**arguments):
+    return gym.make("Taxi-v4", render_mode="rgb_array", **arguments)
+
+
+def test_shrinking_takes_the_mean_of_each_box():
+    image = np.random.default_rng(0).integers(256, size=(12, 20, 3), dtype=np.uint8)
+    assert np.abs(shrink(image, 4) - image.reshape(4, 3, 4, 5, 3).mean((1, 3))).max() <= 0.5001
+    assert shrink(image, 15).shape == (12, 15, 3)
+
+
+def test_cached_frames_equal_render():
+    cached, plain, rng = Frames(drawn_taxi(is_rainy=True)), drawn_taxi(is_rainy=True), np.random.default_rng(0)
+    cached.size = 40
+    for seed in (1, 1, 2):  # the second episode meets frames that are cached
+        frame, _ = cached.reset(seed=seed)
+        plain.reset(seed=seed)
+        for action in rng.integers(6, size=50).tolist():
+            assert np.array_equal(frame, shrink(plain.render(), 40))
+            cached.taxi.of(action, 3, 40)  # grading draws other frames in the middle of an episode
+            frame = cached.step(action)[0]
+            plain.step(action)
+
+
+def test_a_taxi_that_is_drawn_differently_is_not_cached():
+    class Night(TaxiEnv):
+        pass
+
+    class Flipped(gym.Wrapper):
+        def render(self):
+            return self.env.render()[::-1]
+
+    assert Frames(drawn_taxi()).taxi
+    assert not Frames(Night(render_mode="rgb_array")).taxi
+    assert not Frames(Flipped(drawn_taxi())).taxi
+
+
+def test_an_environment_that_draws_nothing_is_refused():
+    class Blind(gym.Wrapper):
+        def render(self):
+            return None
+
+    with pytest.raises(bm.InputError, match="render"):
+        Frames(Blind(drawn_taxi()))
+
+
+def test_the_exact_grade_of_a_pixel_policy_equals_playing_every_start():
+    env = Frames(drawn_taxi(max_episode_steps=25))
+    env.size, taxi = 40, env.unwrapped
+    best = bm.solve(bm.MDP.from_env("Taxi-v4")).policy
+    # It drives well, except that it tries a pickup whenever it faces west on the top row.
+    moves = {
+        env.taxi.of(state, facing, 40).tobytes(): 4 if facing == 3 and state < 100 else best(state) or 0
+        for state in range(500)
+        for facing in range(4)
+    }
+
+    class Reader(bm.Policy):
+        pixels, stationary, frame_size = True, True, 40
+
+        def __call__(self, frame, mask=None, *, step=0):
+            return moves[frame.tobytes()]
+
+    totals = []
+    for start in np.flatnonzero(taxi.initial_state_distrib):
+        env.reset()
+        taxi.s, total, over = start, 0, False
+        frame = env.observation(start)
+        while not over:
+            frame, reward, terminated, truncated, _ = env.step(Reader()(frame))
+            total, over = total + reward, terminated or truncated
+        totals.append(total)
+    grade = bm.evaluate(Reader(), "Taxi-v4", env_args={"max_episode_steps": 25})
+    assert (len(totals), grade.exact) == (300, True)
+    assert grade.score == pytest.approx(np.mean(totals))
+    assert min(totals) < -100 < 0 < max(totals)
