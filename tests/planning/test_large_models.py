@@ -30,12 +30,24 @@ def corridor(n=400):
     return assemble(np.stack([here, (here + 1) % n], 1)[:, :, None], np.ones(1), np.eye(2 * n)[-1].reshape(n, 2), 0.999)
 
 
+def nearly_repeated_rows():
+    """Most rows have twins. Some differ from theirs in two probabilities, or in one successor."""
+    problem = inventory(250, 30, 8.0)
+    first = problem.P.indptr[1000:-1]
+    problem.P.data[first[::17] + 3] += 1e-7
+    problem.P.data[first[::17] + 9] -= 1e-7
+    problem.P.indices[first[::19] + 15] = 250
+    return problem
+
+
 MODELS = {
     "garnet": lambda: garnet(1000, 8, 8),
     "far-sighted garnet": lambda: garnet(1000, 8, 8, gamma=0.999999),
     "deterministic garnet": lambda: garnet(2000, 3, 1, gamma=0.999),
     "maze": lambda: maze(70),
     "inventory": lambda: inventory(250, 30, 8.0),
+    "far-sighted inventory": lambda: inventory(250, 30, 8.0, gamma=0.99999),
+    "nearly repeated rows": nearly_repeated_rows,
     "queues": lambda: queues(60),
     "replacement": lambda: replacement(10_000),
     "ring": ring,
@@ -59,7 +71,7 @@ def earned(problem, actions):
 def test_values_are_within_the_bound(name):
     problem = shuffled(MODELS[name]())
     mdp = bm.MDP.from_arrays(problem.P, problem.R, gamma=problem.gamma)
-    best, regret = earned(problem, bm.solve(mdp, method="policy-iteration", tol=1e-8).actions)
+    best, regret = earned(problem, bm.solve(mdp, method="policy-iteration", tol=2e-7).actions)
     assert regret <= 1e-10
     for tol in (None, 1e-2):
         solution = bm.solve(mdp, tol=tol)

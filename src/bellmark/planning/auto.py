@@ -36,6 +36,8 @@ class _Adaptive:
         self.bellman, self.aim, self.evaluator = bellman, aim, Evaluator(bellman)
         self.swept = PolicyChain(bellman.rows, bellman.gamma) if bellman.n > DENSE_STATES else None
         self.rising = False
+        # With many actions, a backup costs far more than an evaluation, so it pays to need fewer.
+        self.roughest = min(_ROUGHEST, 2 * bellman.n / len(bellman.rows.reward))
         self.order: Indices | None = None
 
     def evaluate(self, current: Iterate, progress: Progress) -> tuple[Floats, Pairs]:
@@ -43,7 +45,7 @@ class _Adaptive:
         # Evaluations that are too rough can cycle, so they sharpen while the residual sets no new low.
         sharpness, floor = 0.3 ** max(0, stale - 3), max(self.aim, current.noise) / 2
         if self.swept:
-            values = self._sweep(self.swept, current, sharpness * min(_ROUGHEST, 100 * changed**2), floor)
+            values = self._sweep(self.swept, current, sharpness * min(self.roughest, 100 * changed**2), floor)
             if not self.swept:
                 current = self._head_for_goal(current, values)
         if not self.swept:
@@ -53,7 +55,7 @@ class _Adaptive:
             if self.rising and (rounds or self.bellman.gamma < 1):  # at γ = 1 only a solved policy gives a low start
                 step = self.evaluator.relax(current.policy, current.residual, _RISING_SWEEPS)
             else:
-                accuracy = max(sharpness * min(_ROUGHEST, max(10 * changed, 3e-4)) * current.size, floor)
+                accuracy = max(sharpness * min(self.roughest, max(10 * changed, 3e-4)) * current.size, floor)
                 step = self.evaluator.solve(current.policy, current.residual, accuracy)
             values = current.values + step
         if changed and rounds and rounds % _PATIENCE == 0:

@@ -8,6 +8,7 @@ from bellmark.core.arrays import Floats
 from bellmark.core.jit import hot
 from bellmark.core.rows import EPSILON, Indices, Rows
 from bellmark.core.threads import in_slices
+from bellmark.planning.afterstates import afterstates
 from bellmark.planning.backups import Bellman, Iterate, Pairs, action_value
 from bellmark.planning.prefetch import AHEAD, prefetch_row
 
@@ -28,6 +29,7 @@ class Improver:
     def __init__(self, bellman: Bellman) -> None:
         self.bellman, self.seen, self.size = bellman, np.zeros(bellman.n), 0.0
         self.ceilings = _Ceilings(bellman.rows.reward.copy(), 0.0, 0.0)
+        self.shared = afterstates(bellman.rows)
         self.room = _BLOCK + int(np.diff(bellman.rows.first_pair).max())
 
     def improve(self, values: Floats, policy: Pairs) -> Iterate:
@@ -39,11 +41,13 @@ class Improver:
         drift += gamma * rise + 4 * noise + 4 * EPSILON * abs(drift)
         self.ceilings = _Ceilings(of_pair, drift, gamma * highest + 2 * noise)
 
+        rows, known = (self.shared.rows, self.shared.extended(values)) if self.shared else (bellman.rows, values)
+
         def improve(start: int, stop: int) -> tuple[float, ...]:
             rivals = np.empty((self.room, 2), np.uint32)
-            return _improve(bellman.rows, gamma, values, margin, self.ceilings, rivals, policy, residual, start, stop)
+            return _improve(rows, gamma, known, margin, self.ceilings, rivals, policy, residual, start, stop)
 
-        return bellman.iterate(values, policy, residual, in_slices(improve, bellman.n, bellman.work))
+        return bellman.iterate(values, policy, residual, in_slices(improve, bellman.n, len(rows.next_state)))
 
 
 @hot

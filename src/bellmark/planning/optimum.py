@@ -8,9 +8,9 @@ from bellmark.core.errors import InputError
 from bellmark.core.progress import progress_bar
 from bellmark.core.rows import EPSILON, Rows
 from bellmark.planning.auto import auto
-from bellmark.planning.backups import Bellman, Iterate, Pairs
+from bellmark.planning.backups import Bellman, Iterate, Pairs, action_values
 from bellmark.planning.bounds import Answer, enclosed, span_answer, span_bound
-from bellmark.planning.graphs import terminating
+from bellmark.planning.graphs import chosen_pairs, terminating
 from bellmark.planning.textbook import policy_iteration, q_iteration, value_iteration
 
 METHODS: dict[str, Callable[..., Iterator[Iterate]]] = {
@@ -64,7 +64,7 @@ def optimum(
             answer = _undiscounted(bellman, method, policy)
         size = np.abs(answer.values).max()
         if answer.error_bound > (tol or default) and np.isfinite(size):
-            answer = enclosed(rows, gamma, answer, max(tol or default, EPSILON * size))
+            answer = _refined(bellman, answer, max(tol or default, EPSILON * size))
     return checked(answer, tol, default)
 
 
@@ -86,6 +86,20 @@ def _undiscounted(bellman: Bellman, method: str, policy: Pairs) -> Answer:
     hurried = Bellman(rows._replace(reward=rows.reward - cost), 1.0)
     current = _run(method, hurried, policy, cost / 8, lambda current: current.size <= cost / 8)
     return Answer(current.values, terminating(rows, current.policy, policy), np.inf)
+
+
+def _refined(bellman: Bellman, answer: Answer, tol: float) -> Answer:
+    """A tighter proof. It leaves out the pairs that the bound in hand already shows not to be optimal."""
+    rows, gamma, (values, policy, bound) = bellman.rows, bellman.gamma, answer
+    if not np.isfinite(bound):
+        return enclosed(rows, gamma, answer, tol)
+    least = values - 2 * bound - 2 * bellman.rounding * np.abs(values).max()
+    contends = action_values(rows, gamma, values) >= np.repeat(least, np.diff(rows.first_pair))
+    kept = np.flatnonzero(contends | chosen_pairs(rows, policy))
+    renumbered = np.where(policy < 0, -1, np.searchsorted(kept, policy)).astype(np.int32)
+    fewer = rows.select(kept, rows.pair_states()[kept], bellman.n)
+    values, policy, bound = enclosed(fewer, gamma, answer._replace(policy=renumbered), tol)
+    return Answer(values, np.where(policy < 0, -1, kept[policy]).astype(np.int32), bound)
 
 
 def _run(method: str, bellman: Bellman, policy: Pairs | None, aim: float, close: Callable[[Iterate], bool]) -> Iterate:
