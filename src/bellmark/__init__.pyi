@@ -13,6 +13,8 @@ from .offline.estimate import Estimate as Estimate
 from .tabular.settings import QLearning as QLearning
 from .verbs.evaluate import evaluate as evaluate
 from .verbs.fit import fit as fit
+from .verbs.keeping import load as load
+from .verbs.resume import resume as resume
 from .verbs.run import Run as Run
 from .verbs.solve import Solution as Solution
 from .verbs.solve import solve as solve

@@ -11,7 +11,7 @@ from bellmark.cli.lesson import lesson
 from bellmark.cli.options import TAKES_SETTINGS
 from bellmark.cli.predict import predict
 from bellmark.cli.solve import solve
-from bellmark.cli.train import train
+from bellmark.cli.train import resume, train
 from bellmark.core.errors import InputError
 
 app = typer.Typer(
@@ -21,8 +21,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (solve, train, fit, evaluate, predict, lesson):
-    app.command(context_settings=TAKES_SETTINGS if command is train else None)(command)
+for command in (solve, train, fit, evaluate, predict, resume, lesson):
+    app.command(context_settings=TAKES_SETTINGS if command in (train, evaluate, resume) else None)(command)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -31,5 +31,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="bellmark")
     except InputError as error:
+        if (unsaved := getattr(error, "result", None)) is not None:
+            print(unsaved, file=sys.stderr)
         print(error, file=sys.stderr)
         sys.exit(2)

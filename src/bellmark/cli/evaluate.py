@@ -1,13 +1,14 @@
 """`bellmark evaluate`."""
 
 from itertools import islice
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import bellmark as bm
 from bellmark.cli import sources
-from bellmark.cli.options import EnvArgs, Gamma, Json, Seed, assignments, keywords
+from bellmark.cli.options import EnvArgs, Gamma, Json, Seed, assignments, environment, keywords, settings
 from bellmark.cli.output import aligned, print_json, side_output_to_stderr
 from bellmark.core.errors import InputError
 
@@ -15,6 +16,7 @@ _SHOWN = 20
 
 
 def evaluate(
+    context: typer.Context,
     policy: Annotated[str, typer.Argument(metavar="RUN|POLICY", help="A run folder, or a policy file.")],
     on: Annotated[str, typer.Option(metavar="ENV|MODEL|LOG", help="A Gymnasium id, a model file or a log.")],
     gamma: Gamma = None,
@@ -38,11 +40,12 @@ def evaluate(
 
     An environment's score is its undiscounted return within the time limit.
     With --gamma, --start or --horizon, its table is graded as a model instead.
+    A run that used your own features or network needs them again, as in --features MODULE:NAME.
     """
     for_log: dict[str, Any] = {"bins": bins, "shifted": shifted, "terminal": terminal, "loose_ends": loose_ends}
     for_model: dict[str, Any] = {"start": start, "normalize": normalize, "env_arg": env_arg}
     arguments: dict[str, Any] = {"otherwise": otherwise, "episodes": episodes, "seed": seed, "horizon": horizon}
-    is_file = sources.is_file_argument(on)
+    is_file = sources.is_file_argument(on) and (Path(on).exists() or ":" not in on[2:])
     with side_output_to_stderr():
         from bellmark.formats.logs import is_log
 
@@ -54,8 +57,13 @@ def evaluate(
         elif is_file or any(given is not None for given in (gamma, start, horizon, column, decimal)):
             target = sources.load_model(on, gamma=gamma, column=column, decimal=decimal, **for_model)
         else:
-            target, arguments["env_args"] = on, keywords("--env-arg", env_arg)
-        grade = bm.evaluate(policy, target, gamma=gamma, minimize=minimize, **arguments)
+            target, arguments["env_args"] = environment(on), keywords("--env-arg", env_arg)
+        objects = settings(context.args)
+        if objects and not Path(policy).is_dir():
+            raise InputError(f"There is no option --{next(iter(objects))} for a policy file. See --help.")
+        grade = bm.evaluate(
+            bm.load(policy, **objects) if objects else policy, target, gamma=gamma, minimize=minimize, **arguments
+        )
     values = {} if grade.values is None else dict(zip(grade.states or (), grade.values.tolist(), strict=True))
     if as_json:
         print_json(grade.summary() | ({"values": values} if values else {}))

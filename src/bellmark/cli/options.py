@@ -1,6 +1,9 @@
 """Options that several commands take."""
 
 import ast
+import pkgutil
+import re
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,10 +14,21 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instea
 Gamma = Annotated[float | None, typer.Option(help="The discount, above 0 and at most 1.")]
 Seed = Annotated[int | None, typer.Option(help="Fixes everything that is random.")]
 EnvArgs = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Goes to gym.make. Repeat it for more.")]
+Env = Annotated[str, typer.Argument(help="A Gymnasium id, MODULE:Id, or MODULE:FUNCTION that makes an environment.")]
+Steps = Annotated[float | None, typer.Option(metavar="N", help="Learn from this many steps, such as 1e6.")]
+Episodes = Annotated[float | None, typer.Option(metavar="N", help="Learn from this many episodes.")]
+Seconds = Annotated[float | None, typer.Option(help="Learn for this long.")]
+Pixels = Annotated[bool, typer.Option("--pixels", help="Learn from rendered frames alone.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the result in this run folder.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a run that the folder holds.")]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that --out wrote.")]
+OwnEnv = Annotated[str | None, typer.Option(metavar="ENV", help="The environment, if the folder cannot name it.")]
+ImportModules = Annotated[bool, typer.Option("--import-modules", help="Import a module that the folder names.")]
 
 TAKES_SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True}
 """For a command whose further options are an agent's settings."""
 
+_OBJECT = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -42,13 +56,34 @@ def settings(arguments: list[str]) -> dict[str, Any]:
         if argument.startswith("--"):
             option, equals, value = argument[2:].partition("=")
             name = option.removeprefix("no-").replace("-", "_")
-            found[name] = _literal(value) if equals else not option.startswith("no-")
+            found[name] = setting(value) if equals else not option.startswith("no-")
             waiting = name if found[name] is True and not equals else None
         elif waiting:
-            found[waiting], waiting = _literal(argument), None
+            found[waiting], waiting = setting(argument), None
         else:
             raise InputError(f'"{argument}" belongs to no option. Settings are written like --alpha 0.1.')
     return found
+
+
+def setting(text: str) -> Any:
+    """A literal, or the user's function or network that MODULE:NAME names."""
+    if not _OBJECT.fullmatch(text):
+        return _literal(text)
+    try:
+        return pkgutil.resolve_name(text)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"{text} cannot be loaded: {error}.") from None
+
+
+def environment(text: str) -> Any:
+    """MODULE:NAME is a function or a class of that module, unless importing the module registers NAME as an id."""
+    from gymnasium import registry
+
+    module, _, name = text.partition(":")
+    if not _OBJECT.fullmatch(text):
+        return text
+    setting(f"{module}:__name__")
+    return text if name in {spec.name for spec in registry.values()} else setting(text)
 
 
 def _literal(text: str) -> Any:

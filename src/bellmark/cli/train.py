@@ -1,40 +1,91 @@
-"""`bellmark train`."""
+"""`bellmark train` and `bellmark resume`."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import bellmark as bm
-from bellmark.cli.options import EnvArgs, Json, Seed, keywords, settings
-from bellmark.cli.output import print_json, side_output_to_stderr
+from bellmark.cli import options
+from bellmark.cli.output import aligned, print_json, side_output_to_stderr
+
+if TYPE_CHECKING:
+    from bellmark.verbs.run import Run
+
+CheckpointSeconds = Annotated[float | None, typer.Option(help="The time between checkpoints: by default 30 or more.")]
 
 
 def train(
     context: typer.Context,
-    env: Annotated[str, typer.Argument(help="A Gymnasium id, or module:Id to import the module that registers it.")],
+    env: options.Env,
     agent: Annotated[str, typer.Option(help="auto, q-learning, sarsa, model-based, linear or dqn.")] = "auto",
-    steps: Annotated[float | None, typer.Option(metavar="N", help="Learn from this many steps, such as 1e6.")] = None,
-    episodes: Annotated[float | None, typer.Option(metavar="N", help="Learn from this many episodes.")] = None,
-    seconds: Annotated[float | None, typer.Option(help="Learn for this long.")] = None,
+    steps: options.Steps = None,
+    episodes: options.Episodes = None,
+    seconds: options.Seconds = None,
     gamma: Annotated[float | None, typer.Option(help="The discount. By default it follows the time limit.")] = None,
-    seed: Seed = None,
-    pixels: Annotated[bool, typer.Option("--pixels", help="Learn from rendered frames alone.")] = False,
+    seed: options.Seed = None,
+    pixels: options.Pixels = False,
     masks: Annotated[bool, typer.Option(help="Use the environment's action masks.")] = True,
-    env_arg: EnvArgs = None,
+    env_arg: options.EnvArgs = None,
     eval_env: Annotated[str | None, typer.Option(help="Choose and grade the policy on this environment.")] = None,
-    as_json: Json = False,
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
+    checkpoint_seconds: CheckpointSeconds = None,
+    log: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a table's every step as a log.")] = None,
+    as_json: options.Json = False,
 ) -> None:
     """Learn a policy from an environment.
 
     With no budget it stops by itself, and Ctrl-C keeps what was learned.
-    Any further option is a setting of the agent, such as --alpha 0.1.
+    Any further option is a setting of the agent, such as --alpha 0.1 or --features MODULE:NAME.
     """
-    given = {"steps": steps, "episodes": episodes, "seconds": seconds, "gamma": gamma, "seed": seed}
-    given |= settings(context.args)
+    given: dict[str, Any] = {"steps": steps, "episodes": episodes, "seconds": seconds, "gamma": gamma, "seed": seed}
+    given |= {"out": out, "overwrite": overwrite, "checkpoint_seconds": checkpoint_seconds}
+    if log:
+        from bellmark.formats.writing import writer_for
+
+        writer_for(log)
+        given["record"] = True
     with side_output_to_stderr():
-        env_args = keywords("--env-arg", env_arg)
-        run = bm.train(env, agent=agent, pixels=pixels, masks=masks, env_args=env_args, eval_env=eval_env, **given)  # type: ignore[arg-type]
+        given |= options.settings(context.args) | {"env_args": options.keywords("--env-arg", env_arg)}
+        source, graded = options.environment(env), eval_env and options.environment(eval_env)
+        run = bm.train(source, agent=agent, pixels=pixels, masks=masks, eval_env=graded, **given)
+    _print(run, as_json)
+    if log:
+        bm.write_table(run.log(), log)
+
+
+def resume(
+    context: typer.Context,
+    run: options.RunFolder,
+    steps: options.Steps = None,
+    episodes: options.Episodes = None,
+    seconds: options.Seconds = None,
+    env: options.OwnEnv = None,
+    eval_env: options.OwnEnv = None,
+    import_modules: options.ImportModules = False,
+    checkpoint_seconds: CheckpointSeconds = None,
+    as_json: options.Json = False,
+) -> None:
+    """Go on with a run from its last checkpoint.
+
+    A budget is the new total, so it also extends a finished run.
+    Give your own features or network again, as in --features MODULE:NAME.
+    """
+    given: dict[str, Any] = {"steps": steps, "episodes": episodes, "seconds": seconds}
+    with side_output_to_stderr():
+        given |= {name: text and options.environment(text) for name, text in (("env", env), ("eval_env", eval_env))}
+        given |= options.settings(context.args)
+        resumed = bm.resume(run, import_modules=import_modules, checkpoint_seconds=checkpoint_seconds, **given)
+    _print(resumed, as_json)
+
+
+def _print(run: "Run", as_json: bool) -> None:
     if as_json:
-        print_json(run.summary())
-    else:
-        typer.echo(run)
+        print_json(run.summary() | ({"weights": run.weights} if run.largest_weights(1) else {}))
+        return
+    typer.echo(run)
+    if weights := [(name, f"{weight:.4g}") for name, weight in run.largest_weights()]:
+        typer.echo("\n" + aligned([("feature", "weight"), *weights], "<>"))
+        if len(run.weights) > len(weights):
+            typer.echo(f"and {len(run.weights) - len(weights):,} smaller ones, which --json lists")

@@ -91,6 +91,8 @@ class AgentSettings(ABC):
     name: ClassVar[str]
     own_objects: ClassVar[tuple[str, ...]] = ()
     """The fields that can hold a user's function or network, which a run folder cannot keep."""
+    policy_objects: ClassVar[tuple[str, ...]] = ("features", "network")
+    """Those without which a saved policy cannot act."""
 
     gamma: float | None = None
 

@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from bellmark.core.arrays import State
 from bellmark.core.progress import progress_bar
 from bellmark.grading.episodes import Effort
 from bellmark.grading.judge import Judge
 from bellmark.loop.agent import Agent
 from bellmark.loop.budget import GRADING_SHARE, Budget
 
-INTERRUPTED, SPENT = "interrupted", "the budget is spent"
+INTERRUPTED, BROKEN_OFF, SPENT = "interrupted", "broken off in the middle of a step", "the budget is spent"
 
 _CHUNK_SECONDS = 0.05  # between looks at the clock and at Ctrl-C
 _GRADING_SECONDS_IF_INTERRUPTED = 2.0
@@ -53,7 +54,7 @@ class Training:
                     if agent.steps >= agent.next_review():
                         self._record(agent.review())
                 except KeyboardInterrupt:  # raised inside the environment, or a second Ctrl-C
-                    return INTERRUPTED
+                    return BROKEN_OFF
                 self.seconds = time.perf_counter() - began
                 if pause:
                     pause()
@@ -69,9 +70,19 @@ class Training:
             effort = effort._replace(most_steps=math.floor(GRADING_SHARE * agent.steps) - self.judge.steps)
         if budget.seconds:
             effort = effort._replace(most_seconds=GRADING_SHARE * budget.seconds)
-        if reason == INTERRUPTED:
+        if reason in (INTERRUPTED, BROKEN_OFF):
             effort = effort._replace(most_seconds=min(effort.most_seconds, _GRADING_SECONDS_IF_INTERRUPTED))
         return effort
+
+    def state(self) -> State:
+        own = {"history": list(self.history), "seconds": self.seconds}
+        return own | {"agent": self.agent.state(), "judge": self.judge.state()}
+
+    def restore(self, state: State) -> bool:
+        """Returns False if an environment could not be brought back to where it was."""
+        self.history, self.seconds = state["history"], state["seconds"]
+        self.judge.restore(state["judge"])
+        return self.agent.restore(state["agent"])
 
     def _record(self, figures: dict[str, float | None]) -> None:
         self.history.append(

@@ -17,6 +17,7 @@ from bellmark.grading.grade import Grade
 from bellmark.grading.judge import Judge
 from bellmark.grading.on_model import grade_on_model
 from bellmark.grading.policies import Either, as_policy
+from bellmark.verbs.keeping import load
 
 _DEFAULT_EFFORT = Effort(episodes=100, steps=10_000)  # short episodes are cheap, so they get a narrower interval
 
@@ -80,6 +81,8 @@ def _is_table(source: Any) -> bool:
 def _opened(policy: Any) -> Any:
     if not (isinstance(policy, str | os.PathLike) or hasattr(type(policy), "columns")):
         return policy
+    if isinstance(policy, str | os.PathLike) and Path(policy).expanduser().is_dir():
+        return load(policy)
     from bellmark.formats.policies import read_policy
 
     return read_policy(policy)

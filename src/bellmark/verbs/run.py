@@ -2,21 +2,25 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from gymnasium import Space
 
+from bellmark.core.arrays import State
 from bellmark.core.errors import InputError
 from bellmark.core.experience import Experience
+from bellmark.core.result import Result
 from bellmark.envs.actions import Actions
 from bellmark.envs.observations import keys_from
 from bellmark.grading.grade import Grade
 from bellmark.loop.agent import AgentSettings, LearnedPolicy
 from bellmark.loop.budget import Budget
-from bellmark.loop.training import Training
 
 if TYPE_CHECKING:
     import polars as pl
+
+_WEIGHTS_SHOWN = 12
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,11 @@ class RunSettings:
     agent: AgentSettings
     budget: Budget
     seed: int
-    pixels: bool
-    masks: bool
+    pixels: bool = False
+    masks: bool = True
+    eval_env: str | None = None
+    own: tuple[str, ...] = ()
+    """Which of `env`, `eval_env` and the agent's settings were the user's objects, so that a name cannot remake them."""
 
     @property
     def gamma(self) -> float | None:
@@ -37,7 +44,7 @@ class RunSettings:
 
 
 @dataclass(eq=False, repr=False)
-class Run:
+class Run(Result):
     """A learned policy with its grade. What the agent found, such as `q` or `weights`, are attributes too."""
 
     policy: LearnedPolicy
@@ -53,16 +60,12 @@ class Run:
     """Why training ended."""
     reviews: list[dict[str, float | None]]
     findings: dict[str, Any] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, training: Training, reason: str, settings: RunSettings) -> Self:
-        agent, judge = training.agent, training.judge
-        effort = training.conclude(reason)
-        policy = agent.policy()
-        grade = judge.grade(policy, effort)
-        spaces = (judge.task.observation_space, judge.task.actions.space)
-        counts = (agent.steps, agent.episodes, judge.steps, training.seconds)
-        return cls(policy, grade, settings, spaces, *counts, reason, training.history, agent.findings())
+    layout: Any = None
+    """Where the states lie, if the environment is a grid."""
+    inexact_resumes: int = 0
+    """How often the run went on from a checkpoint at which its episode could not be replayed."""
+    checkpoint: State | Path | None = None
+    """What `resume` goes on from, or the folder that holds it."""
 
     def __getattr__(self, name: str) -> Any:
         findings = vars(self).get("findings", {})
@@ -79,7 +82,10 @@ class Run:
         """One row for each time that the agent took stock."""
         import polars as pl
 
-        return pl.DataFrame(self.reviews, infer_schema_length=None).cast({pl.Null: pl.Float64})
+        rows = pl.DataFrame(
+            self.reviews or dict.fromkeys(("steps", "episodes", "seconds"), ()), infer_schema_length=None
+        )
+        return rows.cast({pl.Null: pl.Float64})
 
     def to_frame(self) -> "pl.DataFrame":
         """The policy as a table where it is one, otherwise the history."""
@@ -95,18 +101,29 @@ class Run:
         states = keys_from(recorded.pop("states"))
         return log_frame(Experience(**recorded), states, Actions(self.spaces[1]).labels)
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        inexact = "The resume is inexact: replay did not restore the episode, so a new one was begun."
+        return self.grade.notes + (inexact,) * bool(self.inexact_resumes)
+
+    def largest_weights(self, most: int = _WEIGHTS_SHOWN) -> list[tuple[str, float]]:
+        weights = self.findings.get("weights")
+        return sorted(weights.items(), key=lambda item: -abs(item[1]))[:most] if isinstance(weights, dict) else []
+
     def summary(self) -> dict[str, Any]:
         """The figures that `bellmark train --json` prints."""
-        names = ("agent", "steps", "episodes", "eval_steps", "seconds", "stopped")
         figures = self.grade.summary()
         figures["graded_episodes"] = figures.pop("episodes")
+        del figures["coverage"]
         chosen = {"env": self.settings.env, "gamma": self.settings.gamma, "seed": self.settings.seed}
-        return {name: getattr(self, name) for name in names} | chosen | figures
+        names = ("agent", "steps", "episodes", "eval_steps", "seconds", "stopped", "inexact_resumes", "notes")
+        return chosen | figures | {name: getattr(self, name) for name in names}
 
     def __repr__(self) -> str:
         settings = self.settings
-        return (
-            f"{settings.env}: {self.agent}, gamma {settings.gamma:g}, seed {settings.seed}\n"
-            f"{self.steps:,} steps and {self.episodes:,} episodes in {self.seconds:.1f} s; stopped: {self.stopped}\n"
-            f"{self.grade}"
-        )
+        lines = [
+            f"{settings.env}: {self.agent}, gamma {settings.gamma:g}, seed {settings.seed}",
+            f"{self.steps:,} steps and {self.episodes:,} episodes in {self.seconds:.1f} s; stopped: {self.stopped}",
+            str(self.grade),
+        ]
+        return "\n".join([*lines, *self.notes[len(self.grade.notes) :]])

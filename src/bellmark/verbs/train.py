@@ -5,16 +5,14 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
-import numpy as np
-
 from bellmark.core.errors import whole_number
-from bellmark.envs.task import Task
-from bellmark.grading.judge import Judge
-from bellmark.loop.agent import AgentSettings, Setup
+from bellmark.loop.agent import AgentSettings
 from bellmark.loop.budget import Budget
-from bellmark.loop.training import Training
+from bellmark.store import folder
+from bellmark.store.trees import is_plain
 from bellmark.verbs.agents import choose_settings
 from bellmark.verbs.run import Run, RunSettings
+from bellmark.verbs.session import Session, checked_interval, open_tasks
 
 
 def train(
@@ -30,26 +28,33 @@ def train(
     masks: bool = True,
     env_args: Mapping[str, Any] | None = None,
     eval_env: Any = None,
+    out: folder.Place | None = None,
+    overwrite: bool = False,
+    checkpoint_seconds: float | None = None,
     progress: bool | None = None,
     **settings: Any,
 ) -> Run:
     """Learn a policy on `env`: a Gymnasium id, a function that makes an environment, or an instance.
 
     With no budget in `steps`, `episodes` or `seconds`, it stops by itself. Ctrl-C returns what was learned so far.
-    Further keywords are settings of the agent, such as `alpha=0.1`.
+    `out` names a folder for checkpoints and the result. Further keywords are settings of the agent, such as `alpha`.
     """
-    budget = Budget(steps, episodes, seconds)
+    budget, interval = Budget(steps, episodes, seconds), checked_interval(checkpoint_seconds, out)
     seed = secrets.randbelow(2**31) if seed is None else whole_number("seed", seed, least=0)
+    folder.check_free(out, overwrite)
     with ExitStack() as stack:
-        task = graded = stack.enter_context(Task(env, env_args, pixels=pixels, masks=masks))
-        if eval_env is not None and eval_env is not env:
-            graded = stack.enter_context(Task(eval_env, pixels=pixels, masks=masks))
-            task.check_same_spaces(graded)
+        task, graded = open_tasks(stack, env, eval_env, dict(env_args or {}), pixels, masks)
         changes = settings if gamma is None else settings | {"gamma": gamma}
         chosen = choose_settings(agent, task, changes).resolved(task, budget)
-        learning_seed, grading_seed = np.random.SeedSequence(seed).spawn(2)
-        _ = task.table, graded.table  # reading a table may step the environment, so it comes before any episode
-        judge = Judge(graded, grading_seed)
-        training = Training(chosen.start(Setup(task, judge, budget, learning_seed)), judge, budget)
-        reason = training.run(progress=progress)
-        return Run.of(training, reason, RunSettings(task.name, task.env_args, chosen, budget, seed, pixels, masks))
+        own = [name for name in chosen.own_objects if not is_plain(getattr(chosen, name))]
+        own += ["env"] * (not isinstance(env, str) or not is_plain(task.env_args))
+        own += ["eval_env"] * (graded is not task and not isinstance(eval_env, str))
+        graded_name = None if graded is task else graded.name
+        session = Session(
+            task,
+            graded,
+            RunSettings(task.name, task.env_args, chosen, budget, seed, pixels, masks, graded_name, (*own,)),
+        )
+        path = None if out is None else stack.enter_context(folder.held(out))
+        folder.check_free(path, overwrite)  # another process may have come first
+        return session.run(path, interval, progress)

@@ -1,0 +1,92 @@
+"""A training run in a run folder."""
+
+from pathlib import Path
+from typing import Any
+
+from bellmark.core.arrays import State
+from bellmark.core.errors import InputError, unknown
+from bellmark.envs.task import Task
+from bellmark.grading.grade import Grade
+from bellmark.loop.budget import Budget
+from bellmark.store import folder
+from bellmark.store.trees import is_plain
+from bellmark.verbs.agents import settings_class
+from bellmark.verbs.keeping import fields_of
+from bellmark.verbs.run import Run, RunSettings
+
+_FIGURES = ("steps", "episodes", "eval_steps", "seconds", "stopped", "inexact_resumes")
+
+
+def contents(run: Run) -> tuple[State, dict[str, State], dict[str, Any]]:
+    settings = fields_of(run.settings) | {"budget": fields_of(run.settings.budget)}
+    settings["agent"] = {"name": run.agent} | fields_of(run.settings.agent, *run.settings.own)
+    settings["env_args"] = {name: value for name, value in run.settings.env_args.items() if is_plain(value)}
+    figures = {name: getattr(run, name) for name in _FIGURES}
+    manifest = {
+        "kind": "run",
+        "settings": settings,
+        "figures": figures,
+        "grade": fields_of(run.grade, "values", "states"),
+    }
+    result = {name: getattr(run, name) for name in ("spaces", "reviews", "findings", "layout")}
+    parts = {"result": result | {"policy": run.policy.state(), "values": run.grade.values, "states": run.grade.states}}
+    if isinstance(run.checkpoint, Path):
+        origin, checkpoint = folder.read(run.checkpoint, "checkpoint")
+        if origin["figures"] == figures:  # otherwise that folder has since moved on
+            parts["checkpoint"] = checkpoint
+    elif run.checkpoint is not None:
+        parts["checkpoint"] = run.checkpoint
+    return manifest, parts, {folder.HISTORY: run.history}
+
+
+def restored(manifest: State, result: State, path: Path, env: Any, objects: dict[str, Any]) -> Run:
+    kind = settings_class(manifest["settings"]["agent"]["name"])
+    if env is not None and manifest["settings"]["agent"].get("features") == "env":
+        with Task(env) as task:
+            objects = {"features": task.raw.get_wrapper_attr("features")} | objects
+    settings = settings_of(manifest, objects)
+    # What only steered the learning, such as an exploration function, is not needed to act.
+    needed = [name for name in settings.own if name in kind.policy_objects and name not in objects]
+    if needed:
+        raise missing_objects(path, needed)
+    return Run(
+        policy=settings.agent.load_policy(result["policy"], *result["spaces"]),
+        grade=Grade(**manifest["grade"], values=result["values"], states=result["states"]),
+        settings=settings,
+        **{name: result[name] for name in ("spaces", "reviews", "findings", "layout")},
+        **manifest["figures"],
+        checkpoint=path.absolute() if "checkpoint" in manifest["files"] else None,
+    )
+
+
+def settings_of(manifest: State, objects: dict[str, Any]) -> RunSettings:
+    saved = dict(manifest["settings"])
+    agent = dict(saved.pop("agent"))
+    kind = settings_class(agent.pop("name"))
+    for name in objects.keys() - {*kind.own_objects}:
+        raise unknown(f"argument for a {kind.name} run called", name, ["env", *kind.own_objects])
+    return RunSettings(agent=kind(**agent | objects), budget=Budget(**saved.pop("budget")), **saved)
+
+
+def missing_objects(path: Path, names: list[str]) -> InputError:
+    arguments = ", ".join(f"{name}=" for name in names)
+    options = " ".join(f"--{name.replace('_', '-')} MODULE:NAME" for name in names)
+    return InputError(
+        f"The run in {path} used your own {' and '.join(names)}, which a folder does not keep.\n"
+        f"Pass the same again: {arguments} in Python, or {options} on the command line."
+    )
+
+
+def named_env(path: Path, name: str, import_modules: bool) -> str:
+    """An id that a folder names, in a form that imports no module unless the user asked for that."""
+    from gymnasium import registry
+
+    module, _, registered = name.rpartition(":")
+    if not module or import_modules:
+        return name
+    if registered in registry:
+        return registered
+    raise InputError(
+        f"The run in {path} names the environment {name!r}, and making that would import the module {module!r}.\n"
+        "If you trust it, pass --import-modules (import_modules=True), or name the environment with --env (env=)."
+    )
