@@ -11,6 +11,8 @@ from bellmark.cli.lesson import lesson
 from bellmark.cli.options import TAKES_SETTINGS
 from bellmark.cli.predict import predict
 from bellmark.cli.solve import solve
+from bellmark.cli.show import play, show
+from bellmark.cli.sweep import compare, sweep
 from bellmark.cli.train import resume, train
 from bellmark.core.errors import InputError
 
@@ -21,8 +23,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (solve, train, fit, evaluate, predict, resume, lesson):
-    app.command(context_settings=TAKES_SETTINGS if command in (train, evaluate, resume) else None)(command)
+for command in (solve, train, fit, evaluate, predict, resume, show, play, sweep, compare, lesson):
+    app.command(context_settings=TAKES_SETTINGS if command in (train, evaluate, resume, play, sweep) else None)(command)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -48,18 +48,25 @@ def keywords(option: str, texts: list[str] | None) -> dict[str, Any]:
     return {key: _literal(value) for key, value in assignments(option, texts).items()}
 
 
-def settings(arguments: list[str]) -> dict[str, Any]:
-    """Further options as Python arguments: `--alpha 0.1`, `--alpha=0.1`, `--dueling` and `--no-dueling`."""
+def settings(arguments: list[str], *, several: bool = False) -> dict[str, Any]:
+    """Further options as Python arguments: `--alpha 0.1`, `--alpha=0.1`, `--dueling` and `--no-dueling`.
+
+    With `several`, a value may be a list with commas.
+    """
+
+    def value_of(text: str) -> Any:
+        return [setting(part.strip()) for part in text.split(",")] if several and "," in text else setting(text)
+
     found: dict[str, Any] = {}
     waiting = None
     for argument in arguments:
         if argument.startswith("--"):
             option, equals, value = argument[2:].partition("=")
             name = option.removeprefix("no-").replace("-", "_")
-            found[name] = setting(value) if equals else not option.startswith("no-")
+            found[name] = value_of(value) if equals else not option.startswith("no-")
             waiting = name if found[name] is True and not equals else None
         elif waiting:
-            found[waiting], waiting = setting(argument), None
+            found[waiting], waiting = value_of(argument), None
         else:
             raise InputError(f'"{argument}" belongs to no option. Settings are written like --alpha 0.1.')
     return found

@@ -11,7 +11,8 @@ import secrets
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
+from operator import methodcaller
 from pathlib import Path
 from typing import IO, Any
 
@@ -84,9 +85,8 @@ def write(path: Path, manifest: State, parts: Mapping[str, State], tables: Mappi
     _remove_data(path, keep=_listed(path))  # what a killed process left, which may be what fills the disk
     try:
         for part, tree in parts.items():
-            _write_durably(path / files[part], lambda file, tree=tree: _write_tree(file, tree))  # type: ignore[misc]
-        _write_durably(draft := path / f"manifest-{token}.tmp", lambda file: file.write(f"{text}\n".encode()))
-        draft.replace(path / MANIFEST)
+            _write_durably(path / files[part], partial(_write_tree, tree=tree))
+        place_files(path, {MANIFEST: f"{text}\n".encode()})
         _flush_names(path)
     except OSError as error:
         raise _not_saved(path, error) from None
@@ -99,6 +99,17 @@ def write(path: Path, manifest: State, parts: Mapping[str, State], tables: Mappi
             write_table(frame, path / name)
         except InputError as error:
             raise NotSaved(f"The run is saved, but {error}") from None
+
+
+def place_files(path: Path, files: Mapping[str, bytes]) -> None:
+    """Write files into a folder, each whole or not at all."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        for name, content in files.items():
+            _write_durably(draft := path / f"draft-{secrets.token_hex(6)}.tmp", methodcaller("write", content))
+            draft.replace(path / name)
+    except OSError as error:
+        raise _not_saved(path, error) from None
 
 
 def _write_tree(file: IO[bytes], tree: State) -> None:
@@ -169,13 +180,16 @@ def read_manifest(path: Path) -> State:
         problem = f"it has no {MANIFEST}" if path.is_dir() else "it is a file" if path.exists() else "it does not exist"
         raise InputError(f"{path} is not a run folder: {problem}. Name a folder that --out or save() wrote.")
     with reading(path, MANIFEST):
-        text = (path / MANIFEST).read_text(encoding="utf-8-sig")
-        version = json.loads(text)["format"]
-        if version > FORMAT:
-            raise InputError(
-                f"{path} has format {version}, from a newer Bellmark. This one reads up to format {FORMAT}: upgrade it."
-            )
-        return json.loads(text, object_hook=decoder({}))
+        return parse(path, (path / MANIFEST).read_text(encoding="utf-8-sig"))
+
+
+def parse(path: Path, text: str) -> State:
+    version = json.loads(text)["format"]
+    if version > FORMAT:
+        raise InputError(
+            f"{path} has format {version}, from a newer Bellmark. This one reads up to format {FORMAT}: upgrade it."
+        )
+    return json.loads(text, object_hook=decoder({}))
 
 
 def read(path: Path, *parts: str) -> tuple[State, ...]:
@@ -199,6 +213,7 @@ def _read_tree(path: Path, manifest: State, part: str) -> State:
         (path / name).open("rb") as file,
         np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays,
     ):
-        if sum(member.file_size for member in arrays.zip.infolist()) > os.fstat(file.fileno()).st_size:
+        members = arrays.zip.infolist() if arrays.zip else []
+        if sum(member.file_size for member in members) > os.fstat(file.fileno()).st_size:
             raise ValueError("it claims more data than it holds")
         return json.loads(arrays["tree"].tobytes(), object_hook=decoder(arrays))

@@ -34,14 +34,22 @@ def load(place: Place, *, env: Any = None, **objects: Any) -> Any:
 
     A run that used your own `features=` or `network=` needs them again. So does one whose features came from `env=`.
     """
-    path = Path(place).expanduser()
+    return _read(Path(place).expanduser(), env, objects, to_act=True)[1]
+
+
+def load_to_look_at(path: Path) -> tuple[State, Any]:
+    """The manifest and the result, even without the user's objects or the library that its policy needs to act."""
+    return _read(path, None, {}, to_act=False)
+
+
+def _read(path: Path, env: Any, objects: dict[str, Any], to_act: bool) -> tuple[State, Any]:
     manifest, result = folder.read(path, "result")
     with folder.reading(path):
         if manifest["kind"] == "run":
-            return _codec("run").restored(manifest, result, path, env, objects)
-        if env is not None or objects:
-            raise InputError(f"{path} holds no training run, so it takes no {next(iter(objects), 'env')}.")
-        return _codec(manifest["kind"]).restored(manifest, result)
+            return manifest, _codec("run").restored(manifest, result, path, env, objects, to_act)
+        if objects:
+            raise InputError(f"{path} holds no training run, so it takes no {next(iter(objects))}.")
+        return manifest, _codec(manifest["kind"]).restored(manifest, result)
 
 
 def _codec(kind: str) -> Any:

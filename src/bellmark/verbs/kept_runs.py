@@ -7,6 +7,7 @@ from bellmark.core.arrays import State
 from bellmark.core.errors import InputError, unknown
 from bellmark.envs.task import Task
 from bellmark.grading.grade import Grade
+from bellmark.loop.agent import LearnedPolicy
 from bellmark.loop.budget import Budget
 from bellmark.store import folder
 from bellmark.store.trees import is_plain
@@ -17,40 +18,58 @@ from bellmark.verbs.run import Run, RunSettings
 _FIGURES = ("steps", "episodes", "eval_steps", "seconds", "stopped", "inexact_resumes")
 
 
-def contents(run: Run) -> tuple[State, dict[str, State], dict[str, Any]]:
+class _Unable(LearnedPolicy):
+    def __init__(self, state: State, reason: InputError) -> None:
+        self._state, self._reason = state, reason
+
+    def __call__(self, observation: Any, mask: Any = None, *, step: int = 0) -> Any:
+        raise self._reason
+
+    def state(self) -> State:
+        return self._state
+
+
+def manifest_of(run: Run) -> State:
     settings = fields_of(run.settings) | {"budget": fields_of(run.settings.budget)}
     settings["agent"] = {"name": run.agent} | fields_of(run.settings.agent, *run.settings.own)
     settings["env_args"] = {name: value for name, value in run.settings.env_args.items() if is_plain(value)}
-    figures = {name: getattr(run, name) for name in _FIGURES}
-    manifest = {
-        "kind": "run",
-        "settings": settings,
-        "figures": figures,
-        "grade": fields_of(run.grade, "values", "states"),
-    }
+    figures, grade = {name: getattr(run, name) for name in _FIGURES}, fields_of(run.grade, "values", "states")
+    return {"kind": "run", "settings": settings, "figures": figures, "grade": grade}
+
+
+def contents(run: Run) -> tuple[State, dict[str, State], dict[str, Any]]:
+    manifest = manifest_of(run)
     result = {name: getattr(run, name) for name in ("spaces", "reviews", "findings", "layout")}
     parts = {"result": result | {"policy": run.policy.state(), "values": run.grade.values, "states": run.grade.states}}
     if isinstance(run.checkpoint, Path):
         origin, checkpoint = folder.read(run.checkpoint, "checkpoint")
-        if origin["figures"] == figures:  # otherwise that folder has since moved on
+        if origin["figures"] == manifest["figures"]:  # otherwise that folder has since moved on
             parts["checkpoint"] = checkpoint
     elif run.checkpoint is not None:
         parts["checkpoint"] = run.checkpoint
     return manifest, parts, {folder.HISTORY: run.history}
 
 
-def restored(manifest: State, result: State, path: Path, env: Any, objects: dict[str, Any]) -> Run:
-    kind = settings_class(manifest["settings"]["agent"]["name"])
-    if env is not None and manifest["settings"]["agent"].get("features") == "env":
+def restored(manifest: State, result: State, path: Path, env: Any, objects: dict[str, Any], to_act: bool) -> Run:
+    """Unless it is `to_act`, a run that lacks the user's objects still opens, with a policy that refuses to."""
+    from_env = manifest["settings"]["agent"].get("features") == "env"
+    if env is not None and from_env:
         with Task(env) as task:
             objects = {"features": task.raw.get_wrapper_attr("features")} | objects
     settings = settings_of(manifest, objects)
     # What only steered the learning, such as an exploration function, is not needed to act.
-    needed = [name for name in settings.own if name in kind.policy_objects and name not in objects]
-    if needed:
-        raise missing_objects(path, needed)
+    needed = [name for name in settings.own if name in settings.agent.policy_objects and name not in objects]
+    needed += ["env"] * (from_env and "features" not in objects)
+    try:
+        if needed:
+            raise missing_objects(path, needed)
+        policy = settings.agent.load_policy(result["policy"], *result["spaces"])
+    except InputError as error:
+        if to_act:
+            raise
+        policy = _Unable(result["policy"], error)
     return Run(
-        policy=settings.agent.load_policy(result["policy"], *result["spaces"]),
+        policy=policy,
         grade=Grade(**manifest["grade"], values=result["values"], states=result["states"]),
         settings=settings,
         **{name: result[name] for name in ("spaces", "reviews", "findings", "layout")},
@@ -72,7 +91,7 @@ def missing_objects(path: Path, names: list[str]) -> InputError:
     arguments = ", ".join(f"{name}=" for name in names)
     options = " ".join(f"--{name.replace('_', '-')} MODULE:NAME" for name in names)
     return InputError(
-        f"The run in {path} used your own {' and '.join(names)}, which a folder does not keep.\n"
+        f"{path} used your own {' and '.join(names)}, which a folder does not keep.\n"
         f"Pass the same again: {arguments} in Python, or {options} on the command line."
     )
 

@@ -36,7 +36,7 @@ class RunSettings:
     masks: bool = True
     eval_env: str | None = None
     own: tuple[str, ...] = ()
-    """Which of `env`, `eval_env` and the agent's settings were the user's objects, so that a name cannot remake them."""
+    """Which of `env`, `eval_env` and the agent's settings were the user's objects, which no name can remake."""
 
     @property
     def gamma(self) -> float | None:

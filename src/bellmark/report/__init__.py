@@ -1,0 +1,1 @@
+"""Results made visible: figures, a page and an animation."""

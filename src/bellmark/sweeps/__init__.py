@@ -1,0 +1,1 @@
+"""Many runs: making them on cores or a cluster, and comparing them."""

@@ -1,0 +1,156 @@
+"""`sweep`: train agents × settings × seeds."""
+
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bellmark.core.errors import InputError, whole_number
+from bellmark.core.progress import progress_bar
+from bellmark.envs.task import Task
+from bellmark.loop.budget import Budget
+from bellmark.loop.training import INTERRUPTED
+from bellmark.store import folder
+from bellmark.store.trees import is_plain
+from bellmark.sweeps import keeping
+from bellmark.sweeps.comparison import Comparison, Failure
+from bellmark.sweeps.executors import executor
+from bellmark.sweeps.trials import Trial, read_trial, trial_of
+from bellmark.sweeps.variants import Variant, spelled, variants
+from bellmark.verbs.keeping import fields_of
+from bellmark.verbs.kept_runs import contents, manifest_of
+from bellmark.verbs.train import train
+
+MAX_RUNS = 1_000_000
+_FRESH_SEEDS_FROM, _MOST_FRESH_SEEDS = 10**9, 100
+
+
+class Job(NamedTuple):
+    variant: Variant
+    seed: int
+    place: Path | None
+
+
+def sweep(
+    env: Any,
+    *,
+    agents: Any = "auto",
+    settings: Mapping[str, Any] | None = None,
+    seeds: int | Iterable[int] = 10,
+    steps: int | None = None,
+    episodes: int | None = None,
+    seconds: float | None = None,
+    pixels: bool = False,
+    masks: bool = True,
+    env_args: Mapping[str, Any] | None = None,
+    eval_env: Any = None,
+    out: folder.Place | None = None,
+    workers: int | None = None,
+    cluster: Any = None,
+    progress: bool | None = None,
+    **more_settings: Any,
+) -> Comparison:
+    """Train every agent with every combination of settings, such as `alpha=[0.1, 0.5]`, on each seed.
+
+    The runs are made on the local cores, or on the Dask `cluster` at that address. With `out` each is kept, and a
+    sweep that is started again skips those that are there. The leader is then trained again on fresh seeds.
+    """
+    budget, chosen_seeds = Budget(steps, episodes, seconds), _seeds(seeds)
+    grid = dict(settings or {}) | more_settings
+    agents = grid.pop("agent", agents)
+    with Task(env, env_args, pixels=pixels, masks=masks) as task:
+        if task.single or not (eval_env is None or isinstance(eval_env, str) or callable(eval_env)):
+            raise InputError("An instance is never copied. Give a sweep an id, or a function that makes the environment.")
+        chosen, env_name = variants(agents, grid, task, budget), task.name
+    if len(chosen) * len(chosen_seeds) > MAX_RUNS:
+        raise InputError(f"That is {len(chosen) * len(chosen_seeds):,} runs, and the limit is {MAX_RUNS:,}.")
+    shared = {"env": env, "env_args": dict(env_args or {}), "eval_env": eval_env, "pixels": pixels, "masks": masks}
+    shared |= fields_of(budget)
+
+    with ExitStack() as stack:
+        path = None if out is None else stack.enter_context(folder.held(out))
+        if path:
+            keeping.open_sweep(path, {name: v if is_plain(v) else spelled(v) for name, v in shared.items()}, chosen)
+        pool, in_flight = stack.enter_context(executor(workers, cluster))
+
+        def trained(some: list[Variant], kind: str, on_seeds: Iterable[int]) -> tuple[dict[str, Any], list[Failure]]:
+            jobs = [Job(v, s, path and keeping.run_folder(path, v, kind, s)) for s in on_seeds for v in some]
+            return _run_all(jobs, shared, pool, in_flight, progress)
+
+        trials, failures = trained(chosen, keeping.SEED, chosen_seeds)
+        name = next((trial.env for group in trials.values() for trial in group), env_name)
+        comparison = Comparison(name, trials, failures)
+        if len(comparison.standings) < 2:  # nothing was picked, so nothing is flattered
+            return comparison
+        first = max(_FRESH_SEEDS_FROM, max(chosen_seeds) + 1)
+        leader = [variant for variant in chosen if variant.name == comparison.leader]
+        fresh, more = trained(leader, keeping.FRESH, range(first, first + min(len(chosen_seeds), _MOST_FRESH_SEEDS)))
+        return replace(comparison, failures=failures + more, fresh_trials=fresh)
+
+
+def _seeds(seeds: Any) -> list[int] | range:
+    if not isinstance(seeds, Iterable):
+        return range(whole_number("seeds", seeds))
+    if not (chosen := list(dict.fromkeys(whole_number("A seed", seed, least=0) for seed in seeds))):
+        raise InputError("A sweep needs at least one seed.")
+    return chosen
+
+
+def _run_all(
+    jobs: list[Job], shared: dict[str, Any], pool: Executor, in_flight: int, progress: bool | None
+) -> tuple[dict[str, list[Trial]], list[Failure]]:
+    outcomes: dict[int, Trial | str] = {
+        number: read_trial(job.place) for number, job in enumerate(jobs) if job.place and job.place.exists()
+    }
+    waiting = [number for number in reversed(range(len(jobs))) if number not in outcomes]
+    running: dict[Future[Any], int] = {}
+    with progress_bar("sweep", progress) as report:
+        while waiting or running:
+            while waiting and len(running) < in_flight:
+                variant, seed, place = jobs[waiting[-1]]
+                running[pool.submit(_train_one, shared, variant, seed, place is not None)] = waiting.pop()
+            for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
+                number = running.pop(future)
+                outcomes[number] = _collect(future, jobs[number])
+            report(len(outcomes) / len(jobs), f"{len(outcomes):,} of {len(jobs):,} runs")
+    trials: dict[str, list[Trial]] = {}
+    failures = []
+    for number, job in enumerate(jobs):
+        if isinstance(outcome := outcomes[number], str):
+            failures.append(Failure(job.variant.name, job.seed, outcome))
+        else:
+            trials.setdefault(job.variant.name, []).append(outcome)
+    return trials, failures
+
+
+def _collect(future: Future[Any], job: Job) -> Trial | str:
+    """The run, once kept, or why it failed."""
+    try:
+        trial, files = future.result()
+    except BrokenExecutor:
+        return "Its process died. The environment may have crashed, or run out of memory."
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        return cause if isinstance(error, InputError) else f"{type(error).__name__}: {cause}"
+    if job.place:
+        keeping.add_run(job.place, files)
+    return trial
+
+
+def _train_one(shared: dict[str, Any], variant: Variant, seed: int, keep: bool) -> tuple[Trial, dict[str, bytes]]:
+    """Runs in a worker. The folder goes back as bytes, since a worker need share no disk with the client."""
+    with redirect_stdout(sys.stderr):
+        run = train(agent=variant.agent, seed=seed, progress=False, **shared)
+    if run.stopped == INTERRUPTED:
+        raise InputError("It was interrupted.")
+    trial = trial_of(manifest_of(run), run.reviews)
+    if not keep:
+        return trial, {}
+    run.checkpoint = None  # a thousand replay buffers would fill the disk
+    with tempfile.TemporaryDirectory() as scratch:
+        folder.write(Path(scratch), *contents(run))
+        return trial, {file.name: file.read_bytes() for file in Path(scratch).iterdir()}
