@@ -10,8 +10,8 @@ from bellmark.cli.fit import fit
 from bellmark.cli.lesson import lesson
 from bellmark.cli.options import TAKES_SETTINGS
 from bellmark.cli.predict import predict
-from bellmark.cli.solve import solve
 from bellmark.cli.show import play, show
+from bellmark.cli.solve import solve
 from bellmark.cli.sweep import compare, sweep
 from bellmark.cli.train import resume, train
 from bellmark.core.errors import InputError

@@ -13,7 +13,9 @@ from bellmark.core.errors import InputError
 if TYPE_CHECKING:
     from bellmark.sweeps.comparison import Comparison
 
-Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the curves: .png, .svg, .pdf, or .html for a page.")]
+Plot = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write the curves: .png, .svg, .pdf, or .html for a page.")
+]
 
 
 def sweep(

@@ -14,5 +14,3 @@ def aligned(lines: Sequence[Sequence[object]], sides: str) -> str:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     rows = (zip(line, sides, widths, strict=True) for line in cells)
     return "\n".join("  ".join(f"{cell:{side}{width}}" for cell, side, width in row).rstrip() for row in rows)
-
-

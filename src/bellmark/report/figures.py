@@ -31,7 +31,11 @@ class Panel(NamedTuple):
 
 
 def panels(result: Any) -> list[Panel]:
-    makers: dict[str, Callable[[Any], list[Panel]]] = {"Run": _of_run, "Solution": _of_solution, "Estimate": _of_estimate}
+    makers: dict[str, Callable[[Any], list[Panel]]] = {
+        "Run": _of_run,
+        "Solution": _of_solution,
+        "Estimate": _of_estimate,
+    }
     found = makers[type(result).__name__](result)
     if grid := grid_of(result):
         rows, columns = grid.layout.state.shape

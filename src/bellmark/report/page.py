@@ -36,7 +36,9 @@ def page(verdict: Verdict, shown: list[Panel], tables: list[Table], settings: di
     listings = [_listing(table, PAGE_ROWS) | _packed(table.frame) for table in tables]
     figures = [{"title": panel.title, "svg": _svg(panel)} for panel in shown]
     template = _templates().get_template("page.html")
-    return template.render(verdict=verdict, figures=figures, tables=listings, settings=dict(_flattened(settings)), page_rows=PAGE_ROWS)
+    return template.render(
+        verdict=verdict, figures=figures, tables=listings, settings=dict(_flattened(settings)), page_rows=PAGE_ROWS
+    )
 
 
 def notebook_html(result: Any) -> str:
@@ -82,7 +84,9 @@ def _tables(result: Any) -> list[Table]:
     if weights := result.largest_weights(MAX_ROWS):
         return [Table("Weights", pl.DataFrame(weights, schema={"feature": pl.String, "weight": float}, orient="row"))]
     if hasattr(result.policy, "to_frame"):
-        return [Table("Policy", result.to_frame(), "The value is the learned one, and is empty where nothing was tried.")]
+        return [
+            Table("Policy", result.to_frame(), "The value is the learned one, and is empty where nothing was tried.")
+        ]
     return [Table("History", result.history)]
 
 

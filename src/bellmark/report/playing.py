@@ -60,7 +60,9 @@ def play(
     seeds = np.random.SeedSequence(None if seed is None else whole_number("seed", seed, least=0))
     masks = getattr(result.settings, "masks", True)
     with Task(env, drawing, pixels=result.policy.pixels, masks=masks) as task:
-        if task.raw.render_mode != "rgb_array" or "rgb_array" not in task.raw.metadata.get("render_modes", ["rgb_array"]):
+        if task.raw.render_mode != "rgb_array" or "rgb_array" not in task.raw.metadata.get(
+            "render_modes", ["rgb_array"]
+        ):
             raise InputError(f'{task.name} draws no frames. It needs render_mode="rgb_array".')
         simulator = Simulator(task.env, task.actions, seeds, masks=task.masks, cap=whole_number("steps", steps))
         frames = _frames(result.policy, simulator, task)

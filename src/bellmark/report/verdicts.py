@@ -74,7 +74,9 @@ def _of_estimate(estimate: "Estimate") -> Verdict:
     cards = [
         Card("Score of the advice", number(estimate.score), between(estimate.interval)),
         Card("Logged behaviour", number(estimate.logged_score), between(estimate.logged_interval)),
-        Card("Saving" if estimate.settings.minimize else "Gain", number(estimate.gain), between(estimate.gain_interval)),
+        Card(
+            "Saving" if estimate.settings.minimize else "Gain", number(estimate.gain), between(estimate.gain_interval)
+        ),
         Card("Coverage", f"{estimate.coverage:.1%}", "of the advice's steps are well supported"),
     ]
     about = f"{estimate.rows:,} rows and {estimate.episodes:,} episodes, with γ {estimate.settings.gamma:g}."

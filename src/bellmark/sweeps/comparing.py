@@ -17,7 +17,11 @@ from bellmark.verbs.run import Run
 
 def compare(*runs: Any) -> Comparison:
     """Compare runs, run folders, folders of those, and sweeps. Runs that differ only in their seed are one variant."""
-    if len(runs) == 1 and isinstance(runs[0], str | os.PathLike) and (Path(runs[0]).expanduser() / keeping.PLAN).exists():
+    if (
+        len(runs) == 1
+        and isinstance(runs[0], str | os.PathLike)
+        and (Path(runs[0]).expanduser() / keeping.PLAN).exists()
+    ):
         path = Path(runs[0]).expanduser()
         named = keeping.read_trials(path, keeping.SEED)
         env = _one_env([trial for trials in named.values() for trial in trials])
@@ -60,7 +64,9 @@ def _one_env(trials: list[Trial]) -> str:
     envs = list(dict.fromkeys(trial.env for trial in trials))
     if len(envs) != 1:
         raise InputError(
-            f"Scores on different environments cannot be compared: {listed(envs)}." if envs else "There is no run to compare."
+            f"Scores on different environments cannot be compared: {listed(envs)}."
+            if envs
+            else "There is no run to compare."
         )
     return envs[0]
 

@@ -45,7 +45,12 @@ def standing(variant: str, trials: Sequence[Trial]) -> Standing:
     ends = interval(scores)
     steps, seconds = np.median([(trial.steps, trial.seconds) for trial in trials], axis=0).tolist()
     return Standing(
-        variant, len(scores), float(interquartile_mean(scores)), ends if ends is None else (*ends.tolist(),), steps, seconds
+        variant,
+        len(scores),
+        float(interquartile_mean(scores)),
+        ends if ends is None else (*ends.tolist(),),
+        steps,
+        seconds,
     )
 
 
@@ -65,7 +70,8 @@ class Comparison:
         scored = [standing(variant, self.trials[variant]) for variant in scores if len(scores[variant])]
         ranked = sorted(scored, key=lambda row: (-row.score, row.variant))
         return ranked[:1] + [
-            row._replace(behind=beats(scores[ranked[0].variant], scores[row.variant], len(ranked))) for row in ranked[1:]
+            row._replace(behind=beats(scores[ranked[0].variant], scores[row.variant], len(ranked)))
+            for row in ranked[1:]
         ]
 
     @property
@@ -99,7 +105,9 @@ class Comparison:
             notes.append(f"{unscored:,} of the runs have no score and are left out: they are unfinished or too short.")
         for error in list(dict.fromkeys(failure.error for failure in self.failures))[:10]:
             first, *more = [failure for failure in self.failures if failure.error == error]
-            notes.append(f"Failed: {first.variant}, seed {first.seed}{f', and {len(more):,} more' * bool(more)}: {error}")
+            notes.append(
+                f"Failed: {first.variant}, seed {first.seed}{f', and {len(more):,} more' * bool(more)}: {error}"
+            )
         return tuple(notes)
 
     def to_frame(self) -> "pl.DataFrame":

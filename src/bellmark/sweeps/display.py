@@ -28,7 +28,7 @@ def as_text(comparison: "Comparison") -> str:
         ends = "{:.5g} to {:.5g}".format(*row.interval) if row.interval else ""
         return name, f"{row.seeds:,}", f"{row.score:.5g}", ends, f"{row.steps:,.0f}", f"{row.seconds:.2f}", remark
 
-    lines = [("variant", "seeds", "score", "95% interval", "steps", "seconds", "")]
+    lines: list[Sequence[str]] = [("variant", "seeds", "score", "95% interval", "steps", "seconds", "")]
     lines += [cells(row, row.variant, "behind" * row.behind) for row in comparison.standings]
     if comparison.fresh:
         lines.append(cells(comparison.fresh, "the leader on fresh seeds", ""))
@@ -38,7 +38,9 @@ def as_text(comparison: "Comparison") -> str:
 
 
 def verdict(comparison: "Comparison") -> Verdict:
-    cards = [Card(f"Leader: {row.variant}", number(row.score), between(row.interval)) for row in comparison.standings[:1]]
+    cards = [
+        Card(f"Leader: {row.variant}", number(row.score), between(row.interval)) for row in comparison.standings[:1]
+    ]
     if fresh := comparison.fresh:
         cards.append(Card(f"The same on {fresh.seeds:,} fresh seeds", number(fresh.score), between(fresh.interval)))
     if comparison.optimum is not None:
@@ -94,7 +96,9 @@ def panels(comparison: "Comparison") -> list[Panel]:
 
 def _on_common_steps(trials: Sequence[Trial], column: str) -> tuple[Floats, Floats]:
     """Steps, and a row of the runs' values at each. A run that has ended keeps its last value."""
-    series = [(t.curves["steps"][known], t.curves[column][known]) for t in trials for known in [~np.isnan(t.curves[column])]]
+    series = [
+        (t.curves["steps"][known], t.curves[column][known]) for t in trials for known in [~np.isnan(t.curves[column])]
+    ]
     ends = [steps[-1] for steps, _ in series]
     last = min(ends) if column == "regret" else max(ends)  # a total that stops growing would look like none
     grid = np.geomspace(min(max(1, *(steps[0] for steps, _ in series)), max(last, 1)), max(last, 1), _CURVE_POINTS)

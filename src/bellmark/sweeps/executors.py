@@ -59,11 +59,17 @@ def executor(workers: int | None, cluster: Any) -> Iterator[tuple[Executor, int]
     try:
         from distributed import Client
     except ImportError:
-        raise InputError('A cluster needs Dask. Install it by running this in the clone: pip install ".[cluster]"') from None
+        raise InputError(
+            'A cluster needs Dask. Install it by running this in the clone: pip install ".[cluster]"'
+        ) from None
     try:
-        client = cluster if isinstance(cluster, Client) else Client(cluster, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = (
+            cluster if isinstance(cluster, Client) else Client(cluster, timeout=_CONNECT_SECONDS, set_as_default=False)
+        )
     except (OSError, ValueError) as error:
-        raise InputError(f"No Dask scheduler answers at {cluster} ({error}). Start one with `dask scheduler`.") from None
+        raise InputError(
+            f"No Dask scheduler answers at {cluster} ({error}). Start one with `dask scheduler`."
+        ) from None
     remote = client.get_executor(pure=False)
     try:
         yield remote, max(256, 4 * sum(client.nthreads().values()))

@@ -64,7 +64,9 @@ def sweep(
     agents = grid.pop("agent", agents)
     with Task(env, env_args, pixels=pixels, masks=masks) as task:
         if task.single or not (eval_env is None or isinstance(eval_env, str) or callable(eval_env)):
-            raise InputError("An instance is never copied. Give a sweep an id, or a function that makes the environment.")
+            raise InputError(
+                "An instance is never copied. Give a sweep an id, or a function that makes the environment."
+            )
         chosen, env_name = variants(agents, grid, task, budget), task.name
     if len(chosen) * len(chosen_seeds) > MAX_RUNS:
         raise InputError(f"That is {len(chosen) * len(chosen_seeds):,} runs, and the limit is {MAX_RUNS:,}.")

@@ -15,4 +15,6 @@ def show(place: folder.Place) -> Path:
     if (path / PLAN).exists():
         return compare(path).write(path / folder.REPORT)
     manifest, result = load_to_look_at(path)
-    return write_page(result_page(result, manifest["settings"] | {"versions": manifest["versions"]}), path / folder.REPORT)
+    return write_page(
+        result_page(result, manifest["settings"] | {"versions": manifest["versions"]}), path / folder.REPORT
+    )

@@ -1,5 +1,7 @@
 """Summaries over seeds that one lucky or failed run cannot sway (after Agarwal and others, 2021)."""
 
+from typing import Any
+
 import numpy as np
 
 from bellmark.core.arrays import Floats
@@ -47,7 +49,7 @@ def beats(ahead: Floats, behind: Floats, n_variants: int) -> bool:
     if min(len(ahead), len(behind)) < 2:
         return False
     level = LEVEL / (n_variants * (n_variants - 1))  # one side of each pair
-    few = PermutationMethod(n_resamples=20_000, rng=0) if max(len(ahead), len(behind)) <= 8 else "asymptotic"
+    few: Any = PermutationMethod(n_resamples=20_000, rng=0) if max(len(ahead), len(behind)) <= 8 else "asymptotic"
     ranks = (np.unique(np.r_[ahead, behind], return_inverse=True)[1]).astype(float)  # which makes −∞ a number
     if not mannwhitneyu(ranks[: len(ahead)], ranks[len(ahead) :], alternative="greater", method=few).pvalue <= level:
         return False

@@ -30,13 +30,18 @@ class Variant(NamedTuple):
 
 def variants(agents: Any, settings: Mapping[str, Any], task: Task, budget: Budget) -> list[Variant]:
     """Each agent with every combination of those settings that it has. A list is several values, anything else one."""
-    choices = {name: list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value] for name, value in settings.items()}
+    choices = {
+        name: list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
+        for name, value in settings.items()
+    }
     for name in (name for name, values in choices.items() if not values):
         raise InputError(f"The setting {name} has no values to try.")
     found: dict[str, Variant] = {}
     known: set[str] = set()
     for agent in agents if isinstance(agents, Sequence) and not isinstance(agents, str) else [agents]:
-        hints = {name: choices[name][0] for name in ("features", "network") if name in choices and agent == "auto"}
+        hints: dict[str, Any] = {
+            name: choices[name][0] for name in ("features", "network") if name in choices and agent == "auto"
+        }
         base = choose_settings(agent, task, hints)
         own = [field.name for field in fields(base)]
         known.update(own)
