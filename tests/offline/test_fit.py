@@ -288,6 +288,17 @@ def test_the_command_writes_advice_and_a_model_that_read_back(command, cases, tm
     assert "would replace" in command("fit", model, "--gamma", 1, "--table", model).err
 
 
+def test_an_estimate_is_kept_with_its_bins(command, tmp_path):
+    ENDING.log(100, 0).write_csv(tmp_path / "log.csv")
+    arguments = ("fit", tmp_path / "log.csv", "--gamma", 1, "--bins", "state=4,", "--out", tmp_path / "run")
+    printed, kept = command(*arguments, "--json").json, bm.load(tmp_path / "run")
+    assert json.loads(json.dumps(kept.summary())) == printed
+    assert kept.policy(3.5) == printed["policy"]["under 4"] is not None
+    assert command(*arguments).code == 2 and command(*arguments, "--overwrite").code == 0
+    made = fit(tmp_path / "log.csv", gamma=1, out=tmp_path / "other")
+    assert bm.load(tmp_path / "other").summary() == made.summary()
+
+
 def test_tic_tac_toe(data):
     games = pl.read_csv(data / "tictactoe/log.csv.gz")
     whole = fit(games, gamma=1, method="direct")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bellmark.cli.options import Gamma, Json
+from bellmark.cli.options import Gamma, Json, Out, Overwrite
 from bellmark.cli.output import aligned, print_json
 from bellmark.cli.sources import Bins, Columns, Decimal, LooseEnds, Shifted, Terminal, load_log
 from bellmark.core.errors import InputError
@@ -35,6 +35,8 @@ def fit(
     seed: Annotated[int, typer.Option(help="Deals the episodes into folds.")] = 0,
     table: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the advice for every state.")] = None,
     model: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the counted model.")] = None,
+    out: Out = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Say what the decisions in a log were worth, what to do instead, and how sure that is."""
@@ -42,8 +44,11 @@ def fit(
     from bellmark.formats.models import model_frame
     from bellmark.formats.writing import write_table, writer_for
     from bellmark.verbs.fit import fit
+    from bellmark.verbs.keeping import check_free
 
     discount(gamma)
+    if out:
+        check_free(out, overwrite)
     taken = {Path(file).expanduser().resolve() for file in log}
     for path in filter(None, (table, model)):
         writer_for(path)
@@ -57,6 +62,8 @@ def fit(
     estimate = fit(
         read, gamma=gamma, method=method, caution=caution, alpha=alpha, passes=passes, minimize=minimize, seed=seed
     )
+    if out:
+        estimate.save(out, overwrite=overwrite)
     if table:
         write_table(estimate.to_frame(), table)
     if model:

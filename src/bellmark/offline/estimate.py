@@ -9,6 +9,7 @@ import polars as pl
 
 from bellmark.core.errors import InputError
 from bellmark.core.mdp import MDP
+from bellmark.core.result import Result
 from bellmark.offline.intervals import Interval
 from bellmark.offline.policy import LogPolicy
 from bellmark.offline.wording import figure
@@ -26,7 +27,7 @@ class FitSettings:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimate:
+class Estimate(Result):
     """The value of the logged behaviour, and advice with its own. Scores are at the episodes' first states.
 
     Intervals are 95%. A score or an interval is None where the log is too small to give one.

@@ -1,5 +1,6 @@
 """`fit`: the value of what a log's decisions earned, and advice that its rows support."""
 
+import os
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,6 +24,7 @@ from bellmark.offline.policy import LogPolicy
 from bellmark.offline.replay import q_choice, td_values
 from bellmark.offline.scoring import Measured, cross_fit
 from bellmark.offline.wording import BIAS, verdict
+from bellmark.verbs.keeping import check_free
 
 METHODS = ("model", "direct", "td", "q-learning")
 
@@ -37,6 +39,8 @@ def fit(
     passes: int | None = None,
     minimize: bool = False,
     seed: int | None = 0,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
     columns: ColumnNames | None = None,
     bins: Bins | None = None,
     shifted: bool = False,
@@ -50,14 +54,25 @@ def fit(
     `method` values the logged behaviour: "model", "direct" or "td". "q-learning" takes the advice from Q-learning
     instead, with no caution. `caution` is how many standard errors an action must gain by. `alpha` and `passes` fix
     the step size and the replays of "td" and "q-learning". With `minimize`, rewards are costs. `seed` deals the folds.
+    `out` keeps the result in a run folder.
     """
     settings = _settings(gamma, method, caution, alpha, passes, minimize, seed)
+    if out is not None:
+        check_free(out, overwrite)
     reading = {"columns": columns, "bins": bins, "shifted": shifted, "terminal": terminal}
     reading |= {"loose_ends": loose_ends, "decimal": decimal}
     if not isinstance(log, Log):
         log = read_log(log, **reading)
     elif given := [name for name, value in reading.items() if value]:
         raise InputError(f"This log has been read already. Pass {given[0]} to read_log.")
+    estimate = _estimate(log, settings)
+    if out is not None:
+        estimate.save(out, overwrite=overwrite)
+    return estimate
+
+
+def _estimate(log: Log, settings: FitSettings) -> Estimate:
+    minimize = settings.minimize
     sign = -1 if minimize else 1
     gains = replace(log, experience=log.experience._replace(reward=-log.experience.reward)) if minimize else log
     model, units = counted(gains, settings.gamma), split(log.experience, log.starts)
