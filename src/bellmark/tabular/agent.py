@@ -8,6 +8,7 @@ from gymnasium import spaces
 from bellmark.core.arrays import State
 from bellmark.core.errors import InputError
 from bellmark.core.experience import Experience
+from bellmark.core.policy import FixedPolicy
 from bellmark.envs.observations import keys_array
 from bellmark.grading.episodes import Effort
 from bellmark.grading.grade import Grade
@@ -62,9 +63,9 @@ class TabularAgent(Agent):
         totals = np.array([self.episodes, sums[RETURNS]])
         episodes, returns = (totals - self._reviewed).tolist()
         self._reviewed = totals
-        self._due = self.steps + max(self.steps // 6, policy.choices.size * self.task.actions.n // 4, 100)
+        self._due = self.steps + max(self.steps // (4 if self.task.table else 6), policy.choices.size * self.task.actions.n // 4, 100)
         if self._graded[0] != (choices := policy.choices.tobytes()):
-            grade = self.judge.exact(policy)
+            grade = self.judge.exact(self._over_table(policy) or policy)
             self._graded = (choices, grade.score if grade else None)
         score = self._graded[1]
         if self._good_enough and self.judge.task is self.task and score is not None:
@@ -74,6 +75,13 @@ class TabularAgent(Agent):
             self.finished = self._settling.check(self.learner, policy.choices[:-1], self.steps, self.episodes, size)
         figures = {"return": returns / episodes if episodes else None, "score": score}
         return figures | (self._shortfalls(score) if self.task.table else {})
+
+    def _over_table(self, policy: TablePolicy) -> FixedPolicy | None:
+        """The same choices in a form that needs no looking up, if the judge has the table that they were learned on."""
+        table = self.task.table
+        if table is None or self.judge.task is not self.task:
+            return None
+        return FixedPolicy(table.mdp.states, table.mdp.actions, policy.choices[:-1])
 
     def _shortfalls(self, score: float | None) -> dict[str, float | None]:
         best, learner = self._optimum, self.learner
