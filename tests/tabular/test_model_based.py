@@ -122,3 +122,11 @@ def test_memory_follows_what_was_seen():
 
     run = bm.train(Vast(), steps=2000, seed=0)
     assert run.q.shape == (9, 2) and run.grade.score == 1
+
+
+@pytest.mark.parametrize("env", ["bellmark/RiverSwim-v0", "Blackjack-v1"])
+def test_a_run_folder_keeps_the_model_and_resumes_exactly(env, tmp_path):
+    whole = bm.train(env, agent="model-based", steps=3000, seed=0)
+    bm.train(env, agent="model-based", steps=1000, seed=0, out=tmp_path / "run")
+    bm.resume(tmp_path / "run", steps=3000)
+    np.testing.assert_equal(bm.load(tmp_path / "run").findings, whole.findings)

@@ -63,7 +63,9 @@ class TabularAgent(Agent):
         totals = np.array([self.episodes, sums[RETURNS]])
         episodes, returns = (totals - self._reviewed).tolist()
         self._reviewed = totals
-        self._due = self.steps + max(self.steps // (4 if self.task.table else 6), policy.choices.size * self.task.actions.n // 4, 100)
+        self._due = self.steps + max(
+            self.steps // (4 if self.task.table else 6), policy.choices.size * self.task.actions.n // 4, 100
+        )
         if self._graded[0] != (choices := policy.choices.tobytes()):
             grade = self.judge.exact(self._over_table(policy) or policy)
             self._graded = (choices, grade.score if grade else None)

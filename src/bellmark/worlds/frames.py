@@ -16,15 +16,16 @@ _AGENT, _LINES, _INK = (31, 96, 196), "#b8b8b8", "#222222"
 
 
 class DrawnEnv(ModelEnv):
-    """A model with a `layout`, which lets it render."""
+    """A model whose origin has a layout, which lets it render."""
 
     metadata = {"render_modes": ["rgb_array", "ansi"], "render_fps": 4}  # noqa: RUF012  (Gymnasium's own form)
-    layout: Layout
 
     def __init__(self, mdp: MDP, render_mode: str | None) -> None:
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise unknown("render mode", render_mode, self.metadata["render_modes"])
         super().__init__(mdp)
+        assert mdp.origin is not None
+        self.layout: Layout = mdp.origin["layout"]
         self.render_mode = render_mode
 
     @cached_property

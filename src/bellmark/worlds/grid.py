@@ -103,7 +103,8 @@ class Grid:
         columns: Any = (state, action, after[state, direction], probability, reward, exits)
         outcomes = Outcomes(*(column[keep] for column in columns))
         mdp = MDP.from_outcomes(outcomes, self.states, ACTIONS if exit_action else ACTIONS[:4], gamma=gamma)
-        return replace(mdp, start=np.bincount(self._starts, minlength=len(after)) / len(self._starts))
+        start = np.bincount(self._starts, minlength=len(after)) / len(self._starts)
+        return replace(mdp, start=start, origin={"layout": self.layout})
 
     def __repr__(self) -> str:
         return f"{grid_text(self.layout)}\nstep reward {self.step_reward:g}, slip {self.slip:g} to each side"
@@ -122,5 +123,4 @@ class GridWorld(DrawnEnv):
         if isinstance(map, Grid) and (step_reward, slip) != (None, None):
             raise InputError("A Grid has its own step_reward and slip. Set them there.")
         self.grid = map if isinstance(map, Grid) else Grid(map, step_reward=step_reward, slip=slip)
-        self.layout = self.grid.layout
         super().__init__(self.grid._model(1.0, exit_action=False), render_mode)

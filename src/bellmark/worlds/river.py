@@ -1,5 +1,7 @@
 """RiverSwim: a small reward that is easy to reach hides a large one that is hard to."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bellmark.core.errors import InputError, whole_number
@@ -28,7 +30,9 @@ def river_swim(length: int = 6, *, gamma: float | None = None) -> MDP:
         (last, _RIGHT, last, 0.6, _LARGE),
     ]
     outcomes = Outcomes(*map(np.array, zip(*entries, strict=True)))
-    return MDP.from_outcomes(outcomes, range(last + 1), ("left", "right"), gamma=gamma).starting(0)
+    mdp = MDP.from_outcomes(outcomes, range(last + 1), ("left", "right"), gamma=gamma).starting(0)
+    cells = [Cell("start", _SMALL), *[Cell("floor")] * (last - 1), Cell("floor", _LARGE)]
+    return replace(mdp, origin={"layout": Layout([cells], np.arange(last + 1)[None], (WEST, EAST))})
 
 
 class RiverSwim(DrawnEnv):
@@ -36,6 +40,3 @@ class RiverSwim(DrawnEnv):
 
     def __init__(self, length: int = 6, render_mode: str | None = None) -> None:
         super().__init__(river_swim(length, gamma=1), render_mode)
-        n = len(self.mdp.states)
-        cells = [Cell("start", _SMALL), *[Cell("floor")] * (n - 2), Cell("floor", _LARGE)]
-        self.layout = Layout([cells], np.arange(n)[None], (WEST, EAST))
