@@ -5,7 +5,8 @@ Unlike Numba's `parallel=True`, this is safe from several threads at once and af
 
 import os
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from itertools import pairwise
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any, TypeVar
@@ -25,32 +26,46 @@ def in_slices(function: Callable[..., Result], count: int, work: int, *arguments
     if parts <= 1:
         return [function(*arguments, _ZERO, np.uint32(count))]
     edges = [np.uint32(count * part // parts) for part in range(parts + 1)]
-    replies: list[SimpleQueue[Any]] = [SimpleQueue() for _ in range(1, parts)]
-    for part, reply in enumerate(replies, 1):
-        _jobs(os.getpid()).put((function, (*arguments, edges[part], edges[part + 1]), reply))
-    results = [function(*arguments, _ZERO, edges[1]), *(reply.get() for reply in replies)]
-    for result in results:
-        if isinstance(result, Exception):
-            raise result
-    return results
+    slices = [_Slice(partial(function, *arguments, start, stop)) for start, stop in pairwise(edges)]
+    for part in slices[1:]:
+        _waiting(os.getpid()).put(part)
+    for part in slices:  # on a busy machine a worker may be late, and then the caller does its share
+        part.run()
+    return [part.result() for part in slices]
+
+
+class _Slice:
+    """A call that the first thread to come makes."""
+
+    def __init__(self, call: Callable[[], Any]) -> None:
+        self.unclaimed = [call]
+        self.outcome: SimpleQueue[Any] = SimpleQueue()
+
+    def run(self) -> None:
+        try:
+            call = self.unclaimed.pop()
+        except IndexError:
+            return
+        try:
+            self.outcome.put(call())
+        except Exception as error:
+            self.outcome.put(error)
+
+    def result(self) -> Any:
+        if isinstance(outcome := self.outcome.get(), Exception):
+            raise outcome
+        return outcome
 
 
 @cache
-def _jobs(process: int) -> SimpleQueue[Any]:
+def _waiting(process: int) -> SimpleQueue[_Slice]:
     """The queue that this process's workers serve. A forked child inherits no threads, so it starts its own."""
-    jobs: SimpleQueue[Any] = SimpleQueue()
+    slices: SimpleQueue[_Slice] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            slices.get().run()
+
     for _ in range(numba.config.NUMBA_NUM_THREADS - 1):
-        Thread(target=_serve, args=(jobs,), name="bellmark", daemon=True).start()
-    return jobs
-
-
-def _serve(jobs: SimpleQueue[Any]) -> None:
-    while True:
-        _run(*jobs.get())  # a call of its own, so that an idle worker keeps no model alive
-
-
-def _run(function: Callable[..., Any], arguments: tuple[Any, ...], reply: SimpleQueue[Any]) -> None:
-    try:
-        reply.put(function(*arguments))
-    except Exception as error:
-        reply.put(error)
+        Thread(target=serve, name="bellmark", daemon=True).start()
+    return slices
