@@ -79,3 +79,13 @@ def test_average_needs_no_gamma(command, tmp_path):
     low, high = result["gain_bounds"]
     assert low <= 1.5 <= high <= low + 2e-6
     assert result["policy"] == {"a": "go", "b": "go"}
+
+
+@pytest.mark.parametrize("options", [[], ["--horizon", 3]])
+def test_a_run_folder_gives_the_solution_back(options, command, cases, tmp_path):
+    arguments = ["solve", cases / "models/uneven-actions.csv", "--gamma", 0.5, "--out", tmp_path / "run", *options]
+    values = command(*arguments, "--json").json["values"]
+    loaded = bm.load(tmp_path / "run")
+    assert dict(zip(loaded.mdp.states, loaded.q.max(axis=1), strict=True)) == pytest.approx(values)
+    assert command(*arguments).code == 2
+    assert command(*arguments, "--overwrite").code == 0

@@ -84,6 +84,11 @@ def test_an_average_is_not_spoilt_by_a_way_to_quit():
         )
 
 
+def test_out_keeps_the_solution(tmp_path):
+    solution = bm.solve(model(MACHINE, 0.9), out=tmp_path / "run")
+    assert bm.load(tmp_path / "run").to_frame().equals(solution.to_frame())
+
+
 def test_table_has_the_margin_over_the_next_best_action():
     assert bm.solve(model(MACHINE, 0.5)).to_frame().rows() == [
         ("new", pytest.approx(20), "run", None),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import bellmark as bm
-from bellmark.cli.options import EnvArgs, Gamma, Json
+from bellmark.cli.options import EnvArgs, Gamma, Json, Out, Overwrite
 from bellmark.cli.output import aligned, print_json, printable, side_output_to_stderr
 from bellmark.cli.sources import Columns, Decimal, Normalize, Start, load_model
 from bellmark.core.errors import listed
@@ -33,6 +33,8 @@ def solve(
     table: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the solution: CSV, Parquet or xlsx.")
     ] = None,
+    out: Out = None,
+    overwrite: Overwrite = False,
     normalize: Normalize = False,
     column: Columns = None,
     decimal: Decimal = None,
@@ -41,7 +43,9 @@ def solve(
 ) -> None:
     """Find the optimal values and policy of a model, with a proven error bound."""
     from bellmark.formats.writing import write_table, writer_for
+    from bellmark.store.folder import check_free
 
+    check_free(out, overwrite)
     if table is not None:
         writer_for(table)
     gamma = 1 if average and gamma is None else gamma
@@ -52,14 +56,16 @@ def solve(
     solution = bm.solve(
         mdp, method=method, tol=tol, horizon=horizon, closing=closing, average=average, minimize=minimize
     )
+    if out is not None:
+        solution.save(out, overwrite=overwrite)
     if table is not None:
         write_table(solution.to_frame(), table)
     if as_json:
         print_json(_fields(solution))
         return
     typer.echo(f"{_summary(solution)}\n\n{_listing(solution)}")
-    if table is not None:
-        typer.echo(f"\nThe whole solution is in {table}.")
+    if table or out:
+        typer.echo(f"\nThe whole solution is in {table or out}.")
     elif len(solution.values) > _SHOWN_STATES or solution.schedule:
         typer.echo("\nWrite the whole solution with --table FILE.")
 

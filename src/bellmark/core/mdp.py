@@ -110,7 +110,7 @@ class MDP:
     @staticmethod
     def from_env(env: Any, *, gamma: float = 1.0, **env_args: Any) -> "MDP":
         """The model of a Gymnasium environment that has a table `P`. `env_args` go to `gym.make`."""
-        from bellmark.envs.table import model_of
+        from bellmark.worlds.models import model_of
 
         return model_of(env, gamma, env_args)
 

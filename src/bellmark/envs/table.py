@@ -11,11 +11,9 @@ import gymnasium as gym
 import numpy as np
 
 from bellmark.core.arrays import Bools, Floats
-from bellmark.core.errors import InputError, discount
 from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import Outcomes
 from bellmark.envs.actions import Actions
-from bellmark.envs.making import make
 from bellmark.envs.model_env import ModelEnv, available
 from bellmark.envs.probe import contradiction
 from bellmark.envs.simulator import Simulator
@@ -37,21 +35,6 @@ class Table(NamedTuple):
 
 class NoTable(Exception):
     """Why an environment has no table that can be trusted."""
-
-
-def model_of(source: Any, gamma: float, env_args: Mapping[str, Any]) -> MDP:
-    """The MDP of an environment, with only the actions that its masks allow."""
-    gamma = discount(gamma)
-    env = source if isinstance(source, gym.Env) and not env_args else make(source, env_args)
-    try:
-        table = read_table(env)
-    except NoTable as reason:
-        name = source if isinstance(source, str) else "The environment"
-        raise InputError(f"{name} has no model to solve: {reason}.\nUse `train` to learn from its steps.") from None
-    finally:
-        if env is not source:
-            env.close()
-    return replace(legal_model(table), gamma=gamma)
 
 
 def legal_model(table: Table) -> MDP:

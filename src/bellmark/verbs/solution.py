@@ -10,6 +10,7 @@ import numpy as np
 from bellmark.core.arrays import Floats, Ints
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import FixedPolicy
+from bellmark.core.result import Result
 from bellmark.core.rows import Rows
 from bellmark.planning.backups import action_values
 
@@ -37,7 +38,7 @@ class Schedule:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(Result):
     """Optimal values and a policy. With a horizon, `values`, `actions` and `q` are those of step 0."""
 
     mdp: MDP

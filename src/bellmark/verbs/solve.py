@@ -18,6 +18,7 @@ from bellmark.planning.backups import Bellman, Pairs
 from bellmark.planning.horizon import backward_induction
 from bellmark.planning.optimum import METHODS, checked, default_tolerance, optimum
 from bellmark.planning.total import total_optimum
+from bellmark.store.folder import check_free
 from bellmark.verbs.solution import Schedule, SolveSettings
 from bellmark.verbs.solution import Solution as Solution
 
@@ -34,6 +35,8 @@ def solve(
     closing: Any = None,
     average: bool = False,
     minimize: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
 ) -> Solution:
     """The optimal values and policy, with a proven bound on their error.
 
@@ -42,6 +45,7 @@ def solve(
     `horizon` counts only so many steps, after which a state is worth its `closing` value: an array, {state: value},
     a function of the state, or a table. A list of models over the same states gives one for each step.
     `average` maximises the long-run reward for each step. `minimize` takes the rewards as costs.
+    `out` keeps the result in a run folder.
     """
     models: list[Any] = list(mdp) if isinstance(mdp, list | tuple) else [mdp]
     if not models or not all(isinstance(model, MDP) for model in models):
@@ -59,8 +63,12 @@ def solve(
     tol = None if tol is None else number("tol", tol, 0, above=True)
     settings = SolveSettings(models[0].gamma, _method_name(method), tol, horizon, bool(average), bool(minimize))
     _check_together(settings, closing)
+    check_free(out, overwrite)
     with np.errstate(all="ignore"):  # overflow is caught in the answer
-        return _endless(models[0], settings) if horizon is None else _over_horizon(models, settings, horizon, closing)
+        found = _endless(models[0], settings) if horizon is None else _over_horizon(models, settings, horizon, closing)
+    if out is not None:
+        found.save(out, overwrite=overwrite)
+    return found
 
 
 def _method_name(method: str) -> str:
