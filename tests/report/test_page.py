@@ -1,0 +1,120 @@
+import os
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+import scipy.sparse as sp
+from matplotlib import pyplot
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+import bellmark as bm
+
+HOSTILE = ["<script>window.ran=1</script>", '"><img src=x onerror="window.ran=1">', "{{ 7*7 }}", r"$\frac{$", "東京"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if chromium is None and not os.environ.get("CI"):
+        pytest.skip("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a result's report offline. It must raise no error and ask for nothing else."""
+    page, problems = browser.new_context(offline=True).new_page(), []
+    page.on("pageerror", problems.append)
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or problems.append(request))
+
+    def open_report(result):
+        page.goto(bm.show(result if isinstance(result, os.PathLike) else result.save(tmp_path / "run")).as_uri())
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        return page
+
+    yield open_report
+    page.close()
+    assert problems == []
+
+
+def figures(page):
+    return page.locator("img").evaluate_all("images => images.map(image => image.alt)")
+
+
+def test_a_runs_verdict_comes_first(visit):
+    page = visit(bm.train("CliffWalking-v1", seed=0))
+    assert page.locator(".card strong").all_inner_texts() == ["−13", "−13", "0"]
+    assert {"Learning curve", "Cumulative regret", "Policy and values"} <= set(figures(page))
+
+
+def test_labels_stay_text(visit):
+    states = [f"{label} {k}" for k in range(3) for label in HOSTILE]
+    model = pl.DataFrame({"state": states, "action": HOSTILE * 3, "next_state": "end", "probability": 1, "reward": 1})
+    solution = bm.solve(bm.read_model(model, gamma=1))
+    page = visit(solution)
+    assert page.locator("section td:first-child").all_inner_texts() == solution.to_frame()["state"].to_list()
+    page.fill("input", "ONERROR")
+    expect(page.locator("section td:nth-child(3)")).to_have_text([HOSTILE[1]] * 3)
+    assert page.evaluate("window.ran") is None
+    assert "<script>" not in solution._repr_html_()
+    assert "&lt;script&gt;" in solution._repr_html_()
+
+
+def test_a_large_table_is_searched_and_paged(visit):
+    n = 200_000
+    page = visit(bm.solve(bm.MDP.from_arrays(sp.eye_array(n, format="csr"), np.arange(n) / 2, gamma=0.5)))
+    assert page.locator("section tbody tr").count() == 50
+    page.click("text=Next")
+    expect(page.locator("output")).to_have_text("51 to 100 of 200,000")
+    page.fill("input", "19999")
+    expect(page.locator("section tbody tr").first.locator("td")).to_have_text(["19999", "19999", "0", ""])
+    page.fill("input", "nowhere")
+    expect(page.locator("output")).to_have_text("No row matches")
+
+
+def test_advice_comes_with_its_support(visit, cases):
+    page = visit(bm.fit(cases / "logs/untried-action.csv", gamma=1))
+    assert page.locator("section tbody tr").first.locator("td").all_inner_texts()[:2] == ["s", "7"]
+    assert "action rows" in page.locator("section th").all_inner_texts()
+
+
+def test_weights_are_named(visit):
+    run = bm.train("bellmark/Pacman-v0", episodes=2, seed=0)
+    assert set(visit(run).locator("section td:first-child").all_inner_texts()) == set(run.weights)
+
+
+def test_a_sweep_has_a_page(visit, tmp_path):
+    bm.sweep("FrozenLake-v1", epsilon=[0.2, 1], seeds=3, steps=2000, workers=1, out=tmp_path / "sweep")
+    assert "Score while learning" in figures(visit(tmp_path / "sweep"))
+
+
+def test_results_plot(cases):
+    results = {
+        "Policy and values": bm.solve(bm.MDP.from_env("FrozenLake-v1")),
+        "Value of each state": bm.solve(bm.read_model(cases / "models/dead-end.csv", gamma=1)),
+        "Learning curve": bm.train("Blackjack-v1", steps=1),
+        "Scores, with 95% intervals": bm.fit(cases / "logs/revisit.csv", gamma=1),
+    }
+    for title, result in results.items():
+        figure = result.plot()
+        figure.canvas.draw()
+        assert figure.axes[0].get_title("left") == title
+        pyplot.close(figure)
+
+
+@pytest.mark.parametrize("verb", ["train", "solve"])
+def test_play_writes_each_step_of_an_episode(verb, tmp_path, command):
+    command(verb, "FrozenLake-v1", "--env-arg", "is_slippery=False", "--gamma", 0.9, "--out", tmp_path)
+    episode = command("play", tmp_path, "--json").json
+    assert (episode["steps"], episode["return"], Image.open(tmp_path / "episode.gif").n_frames) == (6, 1, 7)
+
+
+def test_play_ends_an_endless_episode_and_needs_an_environment(tmp_path, cases):
+    episode = bm.play(bm.train("bellmark/RiverSwim-v0", steps=10), tmp_path / "river.gif", steps=5)
+    assert (episode.steps, episode.ended) == (5, False)
+    with pytest.raises(bm.InputError, match="--env"):
+        bm.play(bm.solve(bm.read_model(cases / "models/fractions.csv", gamma=1)), tmp_path / "none.gif")
