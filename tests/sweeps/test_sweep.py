@@ -46,8 +46,12 @@ def test_a_run_that_fails_or_crashes_loses_no_other():
                 os._exit(9)
             return 0, float(action == 0), True, False, {}
 
-    crashed = bm.sweep(lambda: Fragile(gym.make("FrozenLake-v1")), agents="sarsa", epsilon=[0, 1], seeds=2, episodes=100)
-    assert [(failure.variant, "died" in failure.error) for failure in crashed.failures[:2]] == [("sarsa epsilon=0", True)] * 2
+    crashed = bm.sweep(
+        lambda: Fragile(gym.make("FrozenLake-v1")), agents="sarsa", epsilon=[0, 1], seeds=2, episodes=100
+    )
+    assert [(failure.variant, "died" in failure.error) for failure in crashed.failures[:2]] == [
+        ("sarsa epsilon=0", True)
+    ] * 2
     assert [(row.variant, row.seeds) for row in crashed.standings] == [("sarsa epsilon=1", 2)]
 
     def lake_with_a_nan():
@@ -86,7 +90,9 @@ def test_only_an_established_gap_is_a_win(tmp_path, command):
 
 
 def test_the_command(command):
-    figures = command("sweep", "Taxi-v4", "--alpha", "0.1,1", "--seeds", 2, "--steps", 1000, "--workers", 1, "--json").json
+    figures = command(
+        "sweep", "Taxi-v4", "--alpha", "0.1,1", "--seeds", 2, "--steps", 1000, "--workers", 1, "--json"
+    ).json
     assert {row["variant"] for row in figures["variants"]} == {"q-learning alpha=0.1", "q-learning alpha=1"}
 
 
@@ -95,7 +101,9 @@ def test_a_dask_cluster_equals_the_local_cores_even_if_a_worker_dies(tmp_path):
 
     def start(name, *line):
         (home := tmp_path / name).mkdir()
-        process = subprocess.Popen([sys.executable, "-m", "dask", *line], cwd=home, env=os.environ | {"TMPDIR": str(home)})
+        process = subprocess.Popen(
+            [sys.executable, "-m", "dask", *line], cwd=home, env=os.environ | {"TMPDIR": str(home)}
+        )
         stack.callback(process.wait)
         stack.callback(process.kill)
         return process
@@ -112,7 +120,9 @@ def test_a_dask_cluster_equals_the_local_cores_even_if_a_worker_dies(tmp_path):
         start("scheduler", "scheduler", "--port", "0", "--scheduler-file", note, *loopback)
         wait_for(lambda: note.exists() and note.read_text().rstrip().endswith("}"))
         address = json.loads(note.read_text())["address"]
-        workers = [start(f"worker-{k}", "worker", address, "--nthreads", "1", "--no-nanny", *loopback) for k in range(2)]
+        workers = [
+            start(f"worker-{k}", "worker", address, "--nthreads", "1", "--no-nanny", *loopback) for k in range(2)
+        ]
         with Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
         out = tmp_path / "client"

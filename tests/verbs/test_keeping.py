@@ -79,7 +79,10 @@ def test_own_networks_and_features_are_passed_again(tmp_path):
         return {"angle": observation[2]}
 
     observations = np.random.default_rng(0).normal(size=(20, 4))
-    for name, first, second in [("network", torch.nn.Linear(4, 2), torch.nn.Linear(4, 2)), ("features", features, features)]:
+    for name, first, second in [
+        ("network", torch.nn.Linear(4, 2), torch.nn.Linear(4, 2)),
+        ("features", features, features),
+    ]:
         run = bm.train("CartPole-v1", steps=200, seed=0, out=tmp_path / name, **{name: first})
         with pytest.raises(bm.InputError, match=f"{name}="):
             bm.load(tmp_path / name)
@@ -138,7 +141,9 @@ def test_damage_is_refused_or_changes_nothing(tmp_path):
     whole, refused = data.read_bytes(), 0
     for _ in range(150):
         at = rng.randrange(len(whole))
-        data.write_bytes(whole[:at] + (b"" if rng.random() < 0.2 else bytes([whole[at] ^ 1 << rng.randrange(8)]) + whole[at + 1 :]))
+        data.write_bytes(
+            whole[:at] + (b"" if rng.random() < 0.2 else bytes([whole[at] ^ 1 << rng.randrange(8)]) + whole[at + 1 :])
+        )
         try:
             again = bm.load(tmp_path)
         except bm.InputError as error:

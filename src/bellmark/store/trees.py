@@ -40,6 +40,8 @@ def encode(value: Any, arrays: dict[str, Array] | None = None) -> Any:
         return {"$tuple" if isinstance(value, tuple) else "$set": each(value)}
     if isinstance(value, range):
         return {"$range": [value.start, value.stop, value.step]}
+    if isinstance(value, Space):
+        return {"$space": encode(_space_parts(value), arrays)}
     if isinstance(value, Mapping):
         if all(type(key) is str and not key.startswith("$") for key in value):
             return {key: encode(item, arrays) for key, item in value.items()}
@@ -56,8 +58,6 @@ def encode(value: Any, arrays: dict[str, Array] | None = None) -> Any:
         return {"$array": name}
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if isinstance(value, Space):
-        return {"$space": encode(_space_parts(value), arrays)}
     if (polars := sys.modules.get("polars")) and isinstance(value, polars.DataFrame):
         value.write_parquet(parquet := io.BytesIO())
         return {"$frame": encode(np.frombuffer(parquet.getbuffer(), np.uint8), arrays)}

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,7 @@ def evaluate(
         from bellmark.offline.given import grade_on_log
 
         _refuse("a log", episodes=episodes, otherwise=otherwise is not None, env_args=env_args, horizon=horizon)
-        return grade_on_log(given[0], on, gamma)
+        return replace(grade_on_log(given[0], on, gamma), minimize=minimize)
     if isinstance(on, MDP):
         _refuse("a model", env_args=env_args, gamma=gamma not in (None, on.gamma))
         minimize = minimize or getattr(getattr(given[0], "settings", None), "minimize", False)
