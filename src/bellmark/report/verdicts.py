@@ -1,6 +1,7 @@
 """What a page says first."""
 
 import math
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bellmark.core.errors import listed
@@ -80,4 +81,4 @@ def _of_estimate(estimate: "Estimate") -> Verdict:
         Card("Coverage", f"{estimate.coverage:.1%}", "of the advice's steps are well supported"),
     ]
     about = f"{estimate.rows:,} rows and {estimate.episodes:,} episodes, with γ {estimate.settings.gamma:g}."
-    return Verdict(f"Advice from {estimate.log}", about, cards, estimate.notes)
+    return Verdict(f"Advice from {Path(estimate.log).name}", about, cards, estimate.notes)

@@ -44,7 +44,7 @@ def evaluate(
     """
     effort = _DEFAULT_EFFORT if episodes is None else Effort(whole_number("episodes", episodes))
     seeds = np.random.SeedSequence(None if seed is None else whole_number("seed", seed, least=0))
-    given = [_opened(policy), *([] if otherwise is None else [_opened(otherwise)])]
+    given = [opened_policy(policy), *([] if otherwise is None else [opened_policy(otherwise)])]
 
     def prepared(states: Sequence[Hashable] | None, actions: Sequence[Hashable]) -> list[Policy]:
         return [as_policy(each, states, actions, np.random.default_rng(seeds.spawn(1)[0])) for each in given]
@@ -79,7 +79,7 @@ def _is_table(source: Any) -> bool:
     return isinstance(source, os.PathLike | list) or hasattr(type(source), "columns")
 
 
-def _opened(policy: Any) -> Any:
+def opened_policy(policy: Any) -> Any:
     if not (isinstance(policy, str | os.PathLike) or hasattr(type(policy), "columns")):
         return policy
     if isinstance(policy, str | os.PathLike) and Path(policy).expanduser().is_dir():

@@ -22,7 +22,7 @@ from bellmark.tabular.numbering import Numbering
 from bellmark.tabular.passive import TD, DirectUtility, ModelEstimation, Passive
 from bellmark.tabular.stepping import EnvDriver
 from bellmark.tabular.watching import on_table, watch
-from bellmark.verbs.evaluate import _opened
+from bellmark.verbs.evaluate import opened_policy
 
 if TYPE_CHECKING:
     import polars as pl
@@ -150,7 +150,7 @@ def _from_steps(
     states = range(space.start, space.start + space.n) if isinstance(space, spaces.Discrete) else None
     learner.actions = Numbering(mdp.actions if mdp else task.actions.labels)
     rng = np.random.default_rng(seeds.spawn(1)[0])
-    policy = as_policy(_opened(given), mdp.states if mdp else states, learner.actions.labels, rng)
+    policy = as_policy(opened_policy(given), mdp.states if mdp else states, learner.actions.labels, rng)
     if policy.pixels:
         raise InputError("The policy acts on frames, and values are learned for discrete states. Use `evaluate`.")
     table = Table(mdp, available(mdp), None) if mdp else task.table
