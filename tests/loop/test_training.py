@@ -52,6 +52,17 @@ def test_ctrl_c_returns_what_was_learned():
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
+def test_ctrl_c_during_the_grade_keeps_the_policy():
+    def rule(state, action):
+        if next(count) == 410:
+            signal.raise_signal(signal.SIGINT)
+        return 0, action, True, False
+
+    count = iter(range(10**9))
+    run = bm.train(Scripted(rule), agent="q-learning", steps=400, seed=0)
+    assert (run.steps, run.policy(0), run.grade.score) == (400, 1, None)
+
+
 def test_ctrl_c_stops_the_compiled_loop():
     bm.train("Taxi-v4", steps=10)
     threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()

@@ -68,7 +68,7 @@ def test_a_large_table_is_searched_and_paged(visit):
     n = 200_000
     page = visit(bm.solve(bm.MDP.from_arrays(sp.eye_array(n, format="csr"), np.arange(n) / 2, gamma=0.5)))
     assert page.locator("section tbody tr").count() == 50
-    page.click("text=Next")
+    page.get_by_role("button", name="Next").click()
     expect(page.locator("output")).to_have_text("51 to 100 of 200,000")
     page.fill("input", "19999")
     expect(page.locator("section tbody tr").first.locator("td")).to_have_text(["19999", "19999", "0", ""])

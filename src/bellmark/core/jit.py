@@ -3,6 +3,7 @@
 import hashlib
 import re
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -49,6 +50,27 @@ class _FirstCompilation(event.Listener):  # type: ignore[misc]
         pass
 
 
+class _CompilerTime(event.Listener):  # type: ignore[misc]
+    """Adds up the time spent on compiling kernels and on loading them."""
+
+    seconds, _depth, _since = 0.0, 0, 0.0
+
+    def on_start(self, happening: Any) -> None:
+        self._since = self._since if self._depth else time.perf_counter()
+        self._depth += 1
+
+    def on_end(self, happening: Any) -> None:
+        self._depth -= 1
+        self.seconds += 0 if self._depth else time.perf_counter() - self._since
+
+
+def work_clock() -> float:
+    """Seconds on a clock that stands still while Numba compiles, so that a first run gets its whole budget."""
+    return time.perf_counter() - _compiler_time.seconds
+
+
+_compiler_time = _CompilerTime()
+event.register("numba:compiler_lock", _compiler_time)
 event.register("numba:compile", _FirstCompilation())
 
 kernel = compiled()

@@ -4,12 +4,12 @@ import math
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from bellmark.core.arrays import State
+from bellmark.core.jit import work_clock
 from bellmark.core.progress import progress_bar
 from bellmark.grading.episodes import Effort
 from bellmark.grading.judge import Judge
@@ -35,7 +35,7 @@ class Training:
     def run(self, *, progress: bool | None = None, pause: Callable[[], None] | None = None) -> str:
         """Train, and say why that ended. `pause` is called between chunks, when the state is whole."""
         agent, budget, chunk = self.agent, self.budget, 16
-        began = time.perf_counter() - self.seconds
+        began = work_clock() - self.seconds
         with _interrupts() as interrupted, progress_bar("training", progress) as report:
             while (spent := budget.spent(agent.steps, agent.episodes, self.seconds)) < 1:
                 if budget.open and agent.finished:
@@ -44,18 +44,18 @@ class Training:
                     return INTERRUPTED
                 report(None if budget.open else spent, self._status())
                 steps = min(chunk, min(agent.next_review(), budget.steps or sys.maxsize) - agent.steps)
-                before = time.perf_counter()
+                before = work_clock()
                 try:
                     agent.advance(steps, (budget.episodes or sys.maxsize) - agent.episodes)
-                    took = time.perf_counter() - before
+                    took = work_clock() - before
                     if steps == chunk or took > _CHUNK_SECONDS:
-                        chunk = max(1, int(steps * min(4, _CHUNK_SECONDS / (took + 1e-9))))
-                    self.seconds = time.perf_counter() - began
+                        chunk = max(1, int(steps * min(4, _CHUNK_SECONDS / max(took, 1e-9))))
+                    self.seconds = work_clock() - began
                     if agent.steps >= agent.next_review():
                         self._record(agent.review())
                 except KeyboardInterrupt:  # raised inside the environment, or a second Ctrl-C
                     return BROKEN_OFF
-                self.seconds = time.perf_counter() - began
+                self.seconds = work_clock() - began
                 if pause:
                     pause()
         return SPENT

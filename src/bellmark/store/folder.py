@@ -30,6 +30,7 @@ Place = str | os.PathLike[str]
 
 _DERIVED = (HISTORY, POLICY, REPORT, ANIMATION)
 _DATA_FILE = re.compile(r"[a-z]+-[0-9a-f]{12}\.(npz|tmp)")
+_DRAFT_TABLE = re.compile(r"\.\d+-(history|policy)\.csv")
 _LIBRARIES = ("bellmark", "numpy", "scipy", "numba", "gymnasium", "polars", "torch")
 
 
@@ -92,7 +93,7 @@ def write(path: Path, manifest: State, parts: Mapping[str, State], tables: Mappi
         raise _not_saved(path, error) from None
     finally:
         _remove_data(path, keep=_listed(path))
-    for name in _DERIVED:
+    for name in {*_DERIVED} - tables.keys():
         (path / name).unlink(missing_ok=True)
     for name, frame in tables.items():
         try:
@@ -142,7 +143,7 @@ def _listed(path: Path) -> str:
 
 def _remove_data(path: Path, keep: str) -> None:
     for file in path.iterdir():
-        if _DATA_FILE.fullmatch(file.name) and file.name not in keep:
+        if (_DATA_FILE.fullmatch(file.name) and file.name not in keep) or _DRAFT_TABLE.fullmatch(file.name):
             file.unlink(missing_ok=True)
 
 

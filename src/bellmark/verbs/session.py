@@ -23,7 +23,7 @@ from bellmark.worlds.layout import layout_of
 
 UNFINISHED = "it has not finished"
 _CHECKPOINT_SECONDS, _CHECKPOINT_SHARE = 30.0, 0.025
-_NO_GRADE = Grade(None, None, False, notes=("This is a checkpoint. Resume the run, or evaluate it, to get a score.",))
+_NO_GRADE = Grade(None, None, False, notes=("The policy is not graded yet. Resume the run, or evaluate it.",))
 
 
 def open_tasks(
@@ -53,9 +53,12 @@ class Session:
         reason = training.run(progress=progress, pause=checkpoints.keep_if_due if checkpoints else None)
         # A step that was broken off may be half done, so there is no going on from it.
         checkpoint: State | None = None if reason == BROKEN_OFF else training.state()
-        effort = training.conclude(reason)
-        policy = training.agent.policy()
-        run = self.so_far(training.judge.grade(policy, effort), INTERRUPTED if checkpoint is None else reason)
+        try:
+            effort = training.conclude(reason)
+            grade = training.judge.grade(training.agent.policy(), effort)
+        except KeyboardInterrupt:  # grading a slow simulator takes long, and what was learned must not go with it
+            grade, reason = _NO_GRADE, INTERRUPTED
+        run = self.so_far(grade, INTERRUPTED if reason == BROKEN_OFF else reason)
         run.checkpoint = checkpoint
         if path is not None:
             if checkpoint is None:
