@@ -22,6 +22,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"terminal_width": 100},
 )
 for command in (solve, train, fit, evaluate, predict, resume, show, play, sweep, compare, lesson):
     app.command(context_settings=TAKES_SETTINGS if command in (train, evaluate, resume, play, sweep) else None)(command)

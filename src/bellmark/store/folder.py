@@ -4,6 +4,7 @@ The manifest names the folder's data files. Each save writes those under new nam
 step, and only then removes the old ones. Whenever the process dies, the manifest describes a whole run.
 """
 
+import io
 import json
 import os
 import re
@@ -80,14 +81,12 @@ def write(path: Path, manifest: State, parts: Mapping[str, State], tables: Mappi
     """Replace what a `held` folder holds. `tables` are frames, written as CSV for people and never read back."""
     from bellmark.formats.writing import write_table
 
-    token = secrets.token_hex(6)
-    files = {part: f"{part}-{token}.npz" for part in parts}
-    text = json.dumps(encode({"format": FORMAT, **manifest, "versions": _versions(), "files": files}), indent=2)
+    files, text = _named(manifest, parts)
     _remove_data(path, keep=_listed(path))  # what a killed process left, which may be what fills the disk
     try:
         for part, tree in parts.items():
             _write_durably(path / files[part], partial(_write_tree, tree=tree))
-        place_files(path, {MANIFEST: f"{text}\n".encode()})
+        place_files(path, {MANIFEST: text})
         _flush_names(path)
     except OSError as error:
         raise _not_saved(path, error) from None
@@ -100,6 +99,26 @@ def write(path: Path, manifest: State, parts: Mapping[str, State], tables: Mappi
             write_table(frame, path / name)
         except InputError as error:
             raise NotSaved(f"The run is saved, but {error}") from None
+
+
+def packed(manifest: State, parts: Mapping[str, State]) -> dict[str, bytes]:
+    """The files that `write` would make but for the tables, to be sent elsewhere and given to `place_files`."""
+    files, text = _named(manifest, parts)
+    buffers = {name: io.BytesIO() for name in files.values()}
+    for part, tree in parts.items():
+        _write_tree(buffers[files[part]], tree)
+    return {name: buffer.getvalue() for name, buffer in buffers.items()} | {MANIFEST: text}
+
+
+def _named(manifest: State, parts: Mapping[str, State]) -> tuple[dict[str, str], bytes]:
+    """New names for the data files, and the manifest that lists them."""
+    token = secrets.token_hex(6)
+    files = {part: f"{part}-{token}.npz" for part in parts}
+    return files, as_json({**manifest, "versions": _versions(), "files": files})
+
+
+def as_json(entries: State) -> bytes:
+    return f"{json.dumps(encode({'format': FORMAT, **entries}), indent=2)}\n".encode()
 
 
 def place_files(path: Path, files: Mapping[str, bytes]) -> None:

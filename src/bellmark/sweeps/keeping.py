@@ -1,6 +1,5 @@
 """A sweep's folder: a run folder for each variant and seed, and one file that says what they share."""
 
-import json
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -30,8 +29,7 @@ def open_sweep(path: Path, shared: State, variants: Iterable[Variant]) -> None:
         names = plan["variants"] | names
     else:
         folder.check_free(path, overwrite=False)
-    text = json.dumps(encode({"format": folder.FORMAT, "shared": shared, "variants": names}), indent=2)
-    folder.place_files(path, {PLAN: f"{text}\n".encode()})
+    folder.place_files(path, {PLAN: folder.as_json({"shared": shared, "variants": names})})
     for leftover in path.glob("*/.arriving-*"):
         shutil.rmtree(leftover)
 

@@ -1,7 +1,6 @@
 """`sweep`: train agents × settings × seeds."""
 
 import sys
-import tempfile
 from collections.abc import Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import ExitStack, redirect_stdout
@@ -153,6 +152,5 @@ def _train_one(shared: dict[str, Any], variant: Variant, seed: int, keep: bool) 
     if not keep:
         return trial, {}
     run.checkpoint = None  # a thousand replay buffers would fill the disk
-    with tempfile.TemporaryDirectory() as scratch:
-        folder.write(Path(scratch), *contents(run))
-        return trial, {file.name: file.read_bytes() for file in Path(scratch).iterdir()}
+    manifest, parts, _ = contents(run)
+    return trial, folder.packed(manifest, parts) | {folder.HISTORY: run.history.write_csv().encode()}
