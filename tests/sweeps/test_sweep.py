@@ -12,6 +12,7 @@ import pytest
 from distributed import Client
 
 import bellmark as bm
+from bellmark.sweeps import running
 
 LAKE = {"env": "FrozenLake-v1", "agents": ["q-learning", "sarsa"], "epsilon": [0.3, 1], "steps": 50_000}
 
@@ -87,6 +88,25 @@ def test_only_an_established_gap_is_a_win(tmp_path, command):
     assert (few["leader"], few["winner"], few["variants"][0]["seeds"]) == ("q-learning steps=300000", None, 1)
     with pytest.raises(bm.InputError, match="different environments"):
         bm.compare(tmp_path, bm.train("FrozenLake-v1", steps=10))
+
+
+def test_workers_know_an_id_that_the_script_registered(monkeypatch):
+    spec = gym.envs.registration.EnvSpec(
+        "Pond-v0", lambda: gym.make("FrozenLake-v1", desc=["SG"], is_slippery=False).unwrapped
+    )
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    assert bm.sweep("Pond-v0", seeds=1, steps=500, workers=1).standings[0].score == 1
+
+
+def test_ctrl_c_keeps_the_runs_that_have_finished(monkeypatch):
+    def collect_two(future, job, count=iter(range(2)), collect=running._collect):  # noqa: B008
+        if next(count, None) is None:
+            raise KeyboardInterrupt
+        return collect(future, job)
+
+    monkeypatch.setattr(running, "_collect", collect_two)
+    partial = bm.sweep(**LAKE, seeds=50, workers=1)
+    assert (partial.interrupted, len(scores(partial)), partial.fresh) == (True, 2, None)
 
 
 def test_the_command(command):

@@ -62,6 +62,7 @@ class Comparison:
     failures: Sequence[Failure] = ()
     fresh_trials: Mapping[str, Sequence[Trial]] = field(default_factory=dict)
     """Runs on seeds that played no part in picking the leader."""
+    interrupted: bool = False
 
     @cached_property
     def standings(self) -> list[Standing]:
@@ -95,7 +96,7 @@ class Comparison:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = []
+        notes = ["The sweep was interrupted, and these are the runs that had finished."] * self.interrupted
         if self.winner:
             notes.append(f"The winner is {self.winner}.")
         elif level := [row.variant for row in self.standings[1:] if not row.behind]:
@@ -132,7 +133,7 @@ class Comparison:
         """The figures that `--json` prints."""
         lists = {"variants": self.standings, "failures": self.failures}
         found = {name: [row._asdict() for row in rows] for name, rows in lists.items()}  # type: ignore[attr-defined]
-        named = {name: getattr(self, name) for name in ("env", "optimum", "leader", "winner", "notes")}
+        named = {name: getattr(self, name) for name in ("env", "optimum", "leader", "winner", "interrupted", "notes")}
         return named | found | {"fresh": self.fresh and self.fresh._asdict(), "runs": self.runs.to_dicts()}
 
     def plot(self) -> "Figure":

@@ -4,9 +4,11 @@ import sys
 from collections.abc import Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import ExitStack, redirect_stdout
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from gymnasium import registry
 
 from bellmark.core.errors import InputError, whole_number
 from bellmark.core.progress import progress_bar
@@ -76,21 +78,15 @@ def sweep(
         path = None if out is None else stack.enter_context(folder.held(out))
         if path:
             keeping.open_sweep(path, {name: v if is_plain(v) else spelled(v) for name, v in shared.items()}, chosen)
-        pool, in_flight = stack.enter_context(executor(workers, cluster))
-
-        def trained(some: list[Variant], kind: str, on_seeds: Iterable[int]) -> tuple[dict[str, Any], list[Failure]]:
-            jobs = [Job(v, s, path and keeping.run_folder(path, v, kind, s)) for s in on_seeds for v in some]
-            return _run_all(jobs, shared, pool, in_flight, progress)
-
-        trials, failures = trained(chosen, keeping.SEED, chosen_seeds)
-        name = next((trial.env for group in trials.values() for trial in group), env_name)
-        comparison = Comparison(name, trials, failures)
-        if len(comparison.standings) < 2:  # nothing was picked, so nothing is flattered
-            return comparison
-        first = max(_FRESH_SEEDS_FROM, max(chosen_seeds) + 1)
-        leader = [variant for variant in chosen if variant.name == comparison.leader]
-        fresh, more = trained(leader, keeping.FRESH, range(first, first + min(len(chosen_seeds), _MOST_FRESH_SEEDS)))
-        return replace(comparison, failures=failures + more, fresh_trials=fresh)
+        runner = _Runner(*stack.enter_context(executor(workers, cluster)), shared, path, progress)
+        trials = runner.train(chosen, keeping.SEED, chosen_seeds)
+        comparison = Comparison(next((trial.env for group in trials.values() for trial in group), env_name), trials)
+        if len(comparison.standings) > 1 and not runner.interrupted:  # a lone variant is flattered by no picking
+            first = max(_FRESH_SEEDS_FROM, max(chosen_seeds) + 1)
+            leader = [variant for variant in chosen if variant.name == comparison.leader]
+            fresh = range(first, first + min(len(chosen_seeds), _MOST_FRESH_SEEDS))
+            comparison = replace(comparison, fresh_trials=runner.train(leader, keeping.FRESH, fresh))
+        return replace(comparison, failures=runner.failures, interrupted=runner.interrupted)
 
 
 def _seeds(seeds: Any) -> list[int] | range:
@@ -101,31 +97,51 @@ def _seeds(seeds: Any) -> list[int] | range:
     return chosen
 
 
-def _run_all(
-    jobs: list[Job], shared: dict[str, Any], pool: Executor, in_flight: int, progress: bool | None
-) -> tuple[dict[str, list[Trial]], list[Failure]]:
-    outcomes: dict[int, Trial | str] = {
-        number: read_trial(job.place) for number, job in enumerate(jobs) if job.place and job.place.exists()
-    }
-    waiting = [number for number in reversed(range(len(jobs))) if number not in outcomes]
-    running: dict[Future[Any], int] = {}
-    with progress_bar("sweep", progress) as report:
-        while waiting or running:
-            while waiting and len(running) < in_flight:
-                variant, seed, place = jobs[waiting[-1]]
-                running[pool.submit(_train_one, shared, variant, seed, place is not None)] = waiting.pop()
-            for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
-                number = running.pop(future)
-                outcomes[number] = _collect(future, jobs[number])
-            report(len(outcomes) / len(jobs), f"{len(outcomes):,} of {len(jobs):,} runs")
-    trials: dict[str, list[Trial]] = {}
-    failures = []
-    for number, job in enumerate(jobs):
-        if isinstance(outcome := outcomes[number], str):
-            failures.append(Failure(job.variant.name, job.seed, outcome))
-        else:
-            trials.setdefault(job.variant.name, []).append(outcome)
-    return trials, failures
+@dataclass
+class _Runner:
+    pool: Executor
+    in_flight: int
+    shared: dict[str, Any]
+    """The arguments of `train` that all runs have."""
+    path: Path | None
+    progress: bool | None
+    failures: list[Failure] = field(default_factory=list)
+    interrupted: bool = False
+
+    def train(self, chosen: list[Variant], kind: str, seeds: Iterable[int]) -> dict[str, list[Trial]]:
+        path = self.path
+        jobs = [Job(one, seed, path and keeping.run_folder(path, one, kind, seed)) for seed in seeds for one in chosen]
+        outcomes: dict[int, Trial | str] = {
+            number: read_trial(job.place) for number, job in enumerate(jobs) if job.place and job.place.exists()
+        }
+        try:
+            self._fill(outcomes, jobs)
+        except KeyboardInterrupt:
+            self.interrupted = True
+        trials: dict[str, list[Trial]] = {}
+        for number, outcome in sorted(outcomes.items()):
+            variant, seed, _ = jobs[number]
+            if isinstance(outcome, str):
+                self.failures.append(Failure(variant.name, seed, outcome))
+            else:
+                trials.setdefault(variant.name, []).append(outcome)
+        return trials
+
+    def _fill(self, outcomes: dict[int, Trial | str], jobs: list[Job]) -> None:
+        # A worker does not run the user's script, so it would not know an id that the script registers.
+        specs = {name: registry[name] for name in (self.shared["env"], self.shared["eval_env"]) if name in registry}
+        waiting = [number for number in reversed(range(len(jobs))) if number not in outcomes]
+        running: dict[Future[Any], int] = {}
+        with progress_bar("sweep", self.progress) as report:
+            while waiting or running:
+                while waiting and len(running) < self.in_flight:
+                    variant, seed, place = jobs[waiting[-1]]
+                    future = self.pool.submit(_train_one, self.shared, specs, variant, seed, place is not None)
+                    running[future] = waiting.pop()
+                for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
+                    number = running.pop(future)
+                    outcomes[number] = _collect(future, jobs[number])
+                report(len(outcomes) / len(jobs), f"{len(outcomes):,} of {len(jobs):,} runs")
 
 
 def _collect(future: Future[Any], job: Job) -> Trial | str:
@@ -142,8 +158,11 @@ def _collect(future: Future[Any], job: Job) -> Trial | str:
     return trial
 
 
-def _train_one(shared: dict[str, Any], variant: Variant, seed: int, keep: bool) -> tuple[Trial, dict[str, bytes]]:
+def _train_one(
+    shared: dict[str, Any], specs: dict[str, Any], variant: Variant, seed: int, keep: bool
+) -> tuple[Trial, dict[str, bytes]]:
     """Runs in a worker. The folder goes back as bytes, since a worker need share no disk with the client."""
+    registry.update(specs)
     with redirect_stdout(sys.stderr):
         run = train(agent=variant.agent, seed=seed, progress=False, **shared)
     if run.stopped == INTERRUPTED:

@@ -54,7 +54,7 @@ def variants(agents: Any, settings: Mapping[str, Any], task: Task, budget: Budge
                 raise InputError(f'Two variants are both "{name}". Give your functions different names.')
             found[name] = Variant(name, chosen)
     for name in choices.keys() - known:
-        raise unknown("setting", name, known)
+        raise unknown("setting", name, [*known, "agents", "seeds", "steps", "episodes", "seconds", "workers"])
     if not found:
         raise InputError("A sweep needs at least one agent.")
     return list(found.values())

@@ -1,5 +1,6 @@
 """A training run in a run folder."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,9 +43,9 @@ def contents(run: Run) -> tuple[State, dict[str, State], dict[str, Any]]:
     result = {name: getattr(run, name) for name in ("spaces", "reviews", "findings", "layout")}
     parts = {"result": result | {"policy": run.policy.state(), "values": run.grade.values, "states": run.grade.states}}
     if isinstance(run.checkpoint, Path):
-        origin, checkpoint = folder.read(run.checkpoint, "checkpoint")
-        if origin["figures"] == manifest["figures"]:  # otherwise that folder has since moved on
-            parts["checkpoint"] = checkpoint
+        with suppress(InputError):  # a run whose folder is gone, or has moved on, is still worth saving
+            origin, checkpoint = folder.read(run.checkpoint, "checkpoint")
+            parts |= {"checkpoint": checkpoint} if origin["figures"] == manifest["figures"] else {}
     elif run.checkpoint is not None:
         parts["checkpoint"] = run.checkpoint
     return manifest, parts, {folder.HISTORY: run.history}
@@ -83,7 +84,9 @@ def settings_of(manifest: State, objects: dict[str, Any]) -> RunSettings:
     agent = dict(saved.pop("agent"))
     kind = settings_class(agent.pop("name"))
     for name in objects.keys() - {*kind.own_objects}:
-        raise unknown(f"argument for a {kind.name} run called", name, ["env", *kind.own_objects])
+        if name in agent:
+            raise InputError(f"A saved run keeps its settings, so {name} cannot be changed. Train a new run.")
+        raise unknown("argument", name, ["env", "steps", "episodes", "seconds", *kind.own_objects])
     return RunSettings(agent=kind(**agent | objects), budget=Budget(**saved.pop("budget")), **saved)
 
 
