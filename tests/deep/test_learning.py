@@ -90,7 +90,7 @@ def test_it_stops_when_progress_ends_and_grades_an_instance_between_episodes(mon
     run = bm.train(env, patience=500, warmup=100, **QUICK)
     assert (run.stopped, run.grade.score) == ("the score has stopped improving", 1)
     assert len(before_play) > 4
-    assert set(before_play[:-1]) == {"end"}  # the last is the final grade
+    assert set(before_play[:-3]) == {"end"}  # the last three come after training
 
 
 def test_the_policy_returned_is_the_best_on_eval_env_and_not_the_last():

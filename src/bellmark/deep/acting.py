@@ -1,6 +1,7 @@
 """Stepping copies of the environment side by side, with exploration, into the replay buffer."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,18 +12,25 @@ from bellmark.deep.policy import barred_by
 from bellmark.deep.replay import Replay
 from bellmark.envs.simulator import Simulator
 
+_SHORT_HOLD = 4
+
 
 class Explorer:
     """ε-greedy, where a random action is held for n steps with P(n) ∝ n^−1.5 (εz-greedy: Dabney et al., 2021).
 
-    Single random steps cancel out, and never push a car up a hill.
+    Single random steps cancel out, and never push a car up a hill. But long holds wreck fine control, so they are
+    only for a copy that is stuck: its last episode timed out, or returned the same as the one before.
     """
 
     def __init__(self, copies: int, hold: int, rng: np.random.Generator) -> None:
         self.rng = rng
-        weights = np.cumsum(np.arange(1, hold + 1) ** -1.5)
-        self._lengths = weights / weights[-1]
+        self._lengths = np.cumsum(np.arange(1, hold + 1) ** -1.5)
         self.held, self.left = [0] * copies, [0] * copies
+        self.stuck, self.last_return = [True] * copies, [0.0] * copies
+
+    def end_episode(self, copy: int, total: float, terminated: bool) -> None:
+        self.stuck[copy] = not terminated or total == self.last_return[copy]
+        self.left[copy], self.last_return[copy] = 0, total
 
     def choose(self, outputs: Array, epsilon: float) -> list[int]:
         """An action for each copy. Barred actions have the output −∞, and ties break at random."""
@@ -33,12 +41,19 @@ class Explorer:
                 self.left[copy] -= 1
             elif draw <= epsilon:
                 self.held[copy] = int((noise[copy, 1:] * (outputs[copy] > -np.inf)).argmax())
-                self.left[copy] = int(self._lengths.searchsorted(draw / epsilon))
+                lengths = self._lengths if self.stuck[copy] else self._lengths[:_SHORT_HOLD]
+                self.left[copy] = int(lengths.searchsorted(draw / epsilon * lengths[-1]))
             else:
                 self.left[copy] = 0
                 continue
             actions[copy] = self.held[copy]
         return actions
+
+    def state(self) -> list[list[Any]]:
+        return [list(column) for column in (self.held, self.left, self.stuck, self.last_return)]
+
+    def restore(self, state: list[list[Any]]) -> None:
+        self.held, self.left, self.stuck, self.last_return = map(list, state)
 
 
 class Actors:
@@ -65,7 +80,6 @@ class Actors:
         if fresh := [copy for copy, simulator in enumerate(self.simulators) if simulator.over]:
             for copy in fresh:
                 self.simulators[copy].reset()
-                self.explorer.left[copy] = 0
             self._slots[fresh] = self._store([self.simulators[copy] for copy in fresh])
         self._actions = self.explorer.choose(outputs(self._slots), epsilon)
 
@@ -80,6 +94,7 @@ class Actors:
                 self.episodes += 1
                 self.ended_steps += simulator.episode_steps
                 self.returns.append(simulator.episode_return)
+                self.explorer.end_episode(copy, simulator.episode_return, outcomes[-1][1])
                 if self.episodes >= until_episodes:
                     break
         if len(outcomes) == len(self._actions):
@@ -110,7 +125,7 @@ class Actors:
             "slots": self._slots.tolist(),
             "actions": list(self._actions),
             "outcomes": [list(outcome) for outcome in self._outcomes],
-            "holds": [list(self.explorer.held), list(self.explorer.left)],
+            "explorer": self.explorer.state(),
         }
 
     def restore(self, state: State) -> bool:
@@ -120,7 +135,7 @@ class Actors:
         self.steps, self.episodes, self.ended_steps = state["counts"]
         self.returns, self.masked, self._slots = state["returns"].tolist(), state["masked"], np.array(state["slots"])
         self._actions, self._outcomes = list(state["actions"]), [tuple(outcome) for outcome in state["outcomes"]]
-        self.explorer.held, self.explorer.left = map(list, state["holds"])
+        self.explorer.restore(state["explorer"])
         if not all(exact):
             self.abandon()
         return all(exact)

@@ -107,12 +107,14 @@ class DeepAgent(Agent):
         return self._review_at
 
     def review(self, *, last: bool = False) -> dict[str, float | None]:
-        selection, returns = self.selection, self.actors.returns
+        selection, returns, budget = self.selection, self.actors.returns, self.budget
         selection.worst = min([selection.worst, *returns])
-        with threads(self.settings.threads):
-            self._check(
-                ending=self._spent() == 1 or (last and not self.budget.open and bool(self.budget.seconds)), cheap=last
-            )
+        ending = self._staleness() >= 1 if budget.open else self._spent() == 1 or (last and bool(budget.seconds))
+        if ending or not last:  # after Ctrl-C, nobody wants to wait for episodes
+            with threads(self.settings.threads):
+                self._check(ending)
+        if (ending or last) and selection.scored_at < (self.steps if ending else self.steps / 2):
+            selection.best = selection.score = None  # the latest policy could not be scored, and is the better bet
         self._review_at = self.steps + self._interval()
         if selection.confirmed:
             reached = "optimum" if selection.goal == self.judge.optimum else "reward threshold"
@@ -123,31 +125,36 @@ class DeepAgent(Agent):
         self.actors.returns, self._figures["score"] = [], None
         return figures
 
-    def _check(self, *, ending: bool = False, cheap: bool = False) -> None:
+    def _check(self, ending: bool = False) -> None:
         """Score the current policy, if that can be afforded, and keep it if it is the best."""
         if not self.learner.cycles:
             return
-        self._check_due, actors, budget = False, self.actors, self.budget
-        policy = self._policy(self._current())
-        score = None
-        if (grade := self.judge.exact(policy)) and grade.score is not None:
-            score = Score(grade.score, 0.0, _EXACT)
-        elif ending or not cheap:
-            share = _CHECKING_BY_END if ending else _CHECKING * (self._spent() or 1)
-            steps = share * self.steps - self.judge.steps
-            confirming = budget.open and self.selection.goal is not None
-            episode = actors.ended_steps / actors.episodes if actors.episodes else self.steps
-            if not confirming and steps < (2 if ending else 4) * episode:
-                return
-            if self._shared and not (ending or actors.simulators[0].over):
-                self._check_due = True
-                return
-            score = self.selection.race(policy, steps, (budget.seconds or math.inf) / 50, to_confirm=budget.open)
-            if self._shared:
-                actors.abandon()
+        self._check_due, policy = False, self._policy(self._current())
+        grade = self.judge.exact(policy)
+        score = Score(grade.score, 0.0, _EXACT) if grade and grade.score is not None else self._play(policy, ending)
         if score is not None:
             self.selection.offer(policy.state(), score, self.steps, settled=ending)
             self._figures["score"] = score.mean if math.isfinite(score.mean) else None
+
+    def _play(self, policy: NetworkPolicy, ending: bool) -> Score | None:
+        actors, budget, selection = self.actors, self.budget, self.selection
+        steps = (_CHECKING_BY_END if ending else _CHECKING * (self._spent() or 1)) * self.steps - self.judge.steps
+        episode = actors.ended_steps / actors.episodes if actors.episodes else self.steps
+        confirming = budget.open and selection.goal is not None
+        if not (confirming or (ending and budget.open)) and steps < (2 if ending else 4) * episode:
+            return None
+        if self._shared and not (ending or actors.simulators[0].over):
+            self._check_due = True
+            return None
+        if ending and budget.open:
+            score = selection.run_off(policy, self.policy(), self.steps / 8)
+        elif confirming:
+            score = selection.race(policy, steps, to_confirm=max(self._interval(), 2 * (self.task.time_limit or 0)))
+        else:
+            score = selection.race(policy, steps, seconds=(budget.seconds or math.inf) / 50)
+        if self._shared:
+            actors.abandon()
+        return score
 
     def _current(self) -> State:
         return {

@@ -84,7 +84,11 @@ class Categories(Part):
 
     def features(self, rows: Array, device: torch.device) -> Tensor:
         ones = torch.from_numpy(rows).to(device, torch.int64)
-        return torch.zeros(*rows.shape[:2], self.width, device=device).scatter_(2, ones, 1.0).flatten(1)
+        return (
+            torch.zeros(*rows.shape[:2], self.width, dtype=torch.float32, device=device)
+            .scatter_(2, ones, 1.0)
+            .flatten(1)
+        )
 
     def observe(self, rows: Array) -> None:
         """One-hot values need no scale."""

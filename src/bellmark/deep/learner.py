@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _AVERAGING = 0.2  # of the weights, in each cycle
 _RESCALING = 0.1  # of the targets' mean and variance, in each cycle
-_LAST_RATE = 0.1  # the share of the learning rate that is left at the end
+_LAST_PACE = 0.05  # the share of the learning rate that is left at the end
 _SLACK = 1.0  # in root mean squared errors
 _NUMBERS_AT_ONCE = 2**19
 
@@ -102,7 +102,8 @@ class Learner:
         stop following actions that are within the network's error of the best, which removes their bias.
         """
         settings, replay = self.settings, self.replay
-        rate = settings.learning_rate * (1 - (1 - _LAST_RATE) * settling)
+        pace = 1 - (1 - _LAST_PACE) * settling
+        rate = settings.learning_rate * pace
         slack = _SLACK * (1 - settling) * self.deviation * math.sqrt(self.loss)
         slots = replay.sample(settings.target_period * settings.batch_size, rng)
         wanted = targets(replay, slots, self.appraise, settings.gamma, settings.n_step, slack)
@@ -122,7 +123,7 @@ class Learner:
                 for action, target, *parts in zip(*columns, strict=True):
                     losses.append(self._update(parts, action, target, rate))
         self.online.eval()
-        self._averaged.lerp_(self.adam.weights, max(_AVERAGING, 1 / self.cycles))
+        self._averaged.lerp_(self.adam.weights, max(_AVERAGING * math.sqrt(pace), 1 / self.cycles))
         for averaged, buffer in zip(self.average.buffers(), self.online.buffers(), strict=True):
             averaged.copy_(buffer)
         self.loss = torch.stack(losses).mean().item() if self.adam.weights.isfinite().all() else math.nan

@@ -7,6 +7,7 @@ import numpy as np
 
 from bellmark.core.arrays import State
 from bellmark.core.policy import Policy
+from bellmark.envs.simulator import EPISODE_CAP
 from bellmark.grading.episodes import Effort
 from bellmark.grading.judge import Judge
 
@@ -65,37 +66,51 @@ class Selection:
         self.best: State | None = None
         self.score: Score | None = None
         self.confirmed = False
-        self.improved_at = 0
-        """The step at which the score last rose by more than noise."""
+        self.scored_at = self.improved_at = 0
+        """The steps at which a policy was last scored, and at which the score last rose by more than noise."""
         self.worst = math.inf
         """The lowest return of any episode."""
         self._first = self._record = 0.0
 
-    def race(self, policy: Policy, steps: float, seconds: float, *, to_confirm: bool) -> Score | None:
-        """Play while it may be the best and `steps` last, or, with `to_confirm`, while it may reach the goal."""
+    def race(self, policy: Policy, steps: float, *, seconds: float = math.inf, to_confirm: int = 0) -> Score | None:
+        """Play while it may be the best and `steps` last.
+
+        `to_confirm` grants that many steps for a first look, and any number while the policy may reach the goal.
+        """
         judge, goal = self.judge, self.goal if to_confirm else None
         returns: list[float] = []
         limit, score = judge.steps + steps, None
         for total in _HEATS:
-            if goal is not None and (score is None or (score.may_confirm(goal) and not score.confirms(goal))):
+            if score is None:
+                allowed = max(steps, to_confirm)
+            elif goal is not None and score.may_confirm(goal) and not score.confirms(goal):
                 allowed = math.inf
-            elif score is None or (
-                total <= _FOR_THE_LEAD and (self.score is None or score.beats(self.score, benefit=0.5))
-            ):
+            elif total <= _FOR_THE_LEAD and (self.score is None or score.beats(self.score, benefit=0.5)):
                 allowed = limit - judge.steps
             else:
                 break
             returns += judge.play(policy, Effort(total - len(returns), 0, allowed, seconds)).returns
-            self.worst = min([self.worst, *returns])
-            score = Score.of(returns, self.worst) if returns else None
+            score = self._score(returns)
             if len(returns) < total:
                 break
         return score
+
+    def run_off(self, policy: Policy, best: Policy, steps: float) -> Score | None:
+        """Score the last policy, and the best one afresh, because luck helped it to the lead."""
+        effort = Effort(_HEATS[-1], most_steps=max(steps, 2 * (self.judge.task.time_limit or EPISODE_CAP)))
+        if self.score is not None:
+            self.score = self._score(self.judge.play(best, effort).returns)
+        return self._score(self.judge.play(policy, effort).returns)
+
+    def _score(self, returns: list[float]) -> Score | None:
+        self.worst = min([self.worst, *returns])
+        return Score.of(returns, self.worst) if returns else None
 
     def offer(self, policy: State, score: Score, step: int, *, settled: bool = False) -> None:
         """Keep the policy if it is the best. One that has `settled` gets the benefit of the doubt."""
         if self.score is None or not math.isfinite(self._first):
             self._first = self._record = score.mean
+        self.scored_at = step
         confirms = self.goal is not None and score.confirms(self.goal)
         if self.score is None or score.beats(self.score, float(settled)) or (confirms and not self.confirmed):
             self.best, self.score = policy, score
@@ -107,9 +122,15 @@ class Selection:
         figures = np.array(
             [self.worst, self._first, self._record, *(self.score or ())]
         )  # an array can hold −∞, and JSON cannot
-        return {"best": self.best, "figures": figures, "confirmed": self.confirmed, "improved_at": self.improved_at}
+        return {
+            "best": self.best,
+            "figures": figures,
+            "confirmed": self.confirmed,
+            "steps": [self.scored_at, self.improved_at],
+        }
 
     def restore(self, state: State) -> None:
-        self.best, self.confirmed, self.improved_at = state["best"], state["confirmed"], state["improved_at"]
+        self.best, self.confirmed = state["best"], state["confirmed"]
+        self.scored_at, self.improved_at = state["steps"]
         self.worst, self._first, self._record, *score = state["figures"].tolist()
         self.score = Score(score[0], score[1], int(score[2]), score[3]) if score else None

@@ -22,11 +22,11 @@ _COUNTS = {
 }  # fmt: skip
 _IMAGE_SIZE = 40
 _BUFFER_SLOTS, _BUFFER_BYTES = 200_000, 2**30
-_UPDATES_IN_A_BUDGET = 30_000
+_UPDATES_IN_A_BUDGET = 15_000
 
 _FOR_VECTORS: dict[str, Any] = {
     "n_step": 5, "learning_rate": 3e-3, "batch_size": 128, "updates_per_step": 1 / 16, "target_period": 40,
-    "warmup": 1600, "epsilon": 0.015, "explore_steps": 10_000, "hold": 50, "copies": 16, "patience": 100_000,
+    "warmup": 1600, "epsilon": 0.04, "explore_steps": 10_000, "hold": 50, "copies": 16, "patience": 100_000,
 }  # fmt: skip
 _FOR_IMAGES = {"n_step": 3, "learning_rate": 1e-3, "batch_size": 64, "target_period": 25, "explore_steps": 20_000}
 # Drawings of discrete states have no momentum to build up, and one misread state can lose an episode.
@@ -121,7 +121,7 @@ class DQN(AgentSettings):
             "image_size": image_size if images else None,
             "double": False,
             "dueling": not own,
-            "bf16": images and not own and inputs.width >= 2000,
+            "bf16": images and not own and inputs.width >= 200,
             "width": None if own else 128 if images else 64,
             "buffer_size": min(_BUFFER_SLOTS, _BUFFER_BYTES // slot),
             "threads": get_num_threads() if inputs.width > 20_000 else 1,
@@ -203,7 +203,7 @@ def _check_sizes(settings: "Resolved", budget: Budget, slot_bytes: int, memory: 
     if memory and settings.buffer_size * slot_bytes > 0.8 * memory:
         raise InputError(
             f"A buffer_size of {settings.buffer_size:,} needs {settings.buffer_size * slot_bytes / 1e9:,.1f} GB, "
-            f"and this machine has {memory / 1e9:.1f}. Lower it to {int(0.5 * memory / slot_bytes):,}, or lower image_size."
+            f"and this machine has {memory / 1e9:.1f}. Lower it to {memory // 2 // slot_bytes:,}."
         )
     if budget.steps and max(settings.warmup, settings.copies) >= max(budget.steps, 2):
         raise InputError(f"warmup and copies must be below the {budget.steps:,} steps, or nothing is learned.")
