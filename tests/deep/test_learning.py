@@ -37,7 +37,7 @@ def test_q_values_are_right_in_any_units(units, switches):
     ("terminated", "truncated", "value"), [(False, True, 2.0), (True, False, 1.75), (True, True, 1.75)]
 )
 def test_only_termination_ends_the_world(terminated, truncated, value):
-    run = bm.train(Treadmill(terminated, truncated, clock=terminated), steps=800, gamma=0.5, **QUICK)
+    run = bm.train(Treadmill(terminated, truncated, clock=terminated), steps=1400, gamma=0.5, **QUICK)
     assert run.policy.q([0.0]) == pytest.approx([value], abs=0.03)
 
 
@@ -211,3 +211,9 @@ def test_without_pytorch_the_message_gives_the_install_command():
     finished = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert finished.returncode == 2
     assert 'pip install ".[deep]"' in finished.stderr
+
+
+def test_choosing_a_policy_leaves_enough_of_a_small_budget_for_the_grade():
+    run = bm.train("CartPole-v1", steps=4000, seed=0, updates_per_step=0.25)
+    assert run.grade.episodes >= 2
+    assert run.eval_steps <= 1000

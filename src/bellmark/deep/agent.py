@@ -18,6 +18,7 @@ from bellmark.deep.selection import Score, Selection
 from bellmark.envs.pixels import Frames
 from bellmark.grading.episodes import Effort
 from bellmark.loop.agent import Agent, Setup
+from bellmark.loop.budget import GRADING_SHARE
 
 if TYPE_CHECKING:
     from bellmark.deep.settings import Resolved
@@ -138,8 +139,13 @@ class DeepAgent(Agent):
 
     def _play(self, policy: NetworkPolicy, ending: bool) -> Score | None:
         actors, budget, selection = self.actors, self.budget, self.selection
-        steps = (_CHECKING_BY_END if ending else _CHECKING * (self._spent() or 1)) * self.steps - self.judge.steps
         episode = actors.ended_steps / actors.episodes if actors.episodes else self.steps
+        steps = (_CHECKING_BY_END if ending else _CHECKING * (self._spent() or 1)) * self.steps
+        if budget.steps or budget.episodes:  # the grade comes first, and a better policy's episodes may be far longer
+            steps = min(
+                steps, GRADING_SHARE * self.steps - 5 * min(self.judge.task.time_limit or math.inf, 10 * episode)
+            )
+        steps -= self.judge.steps
         confirming = budget.open and selection.goal is not None
         if not (confirming or (ending and budget.open)) and steps < (2 if ending else 4) * episode:
             return None
