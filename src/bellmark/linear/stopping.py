@@ -13,7 +13,8 @@ from bellmark.grading.judge import Judge
 MOST_STEPS = 2_000_000
 _FEWEST_STEPS = 50_000
 _PATIENCE = 3  # a plateau is a run this many times as long as it was at the last gain
-_SURE = 3.5  # standard errors; many checks are made, and the user's own test will have an error too
+_CONFIRMING_EPISODES = 300
+_SURE = 6  # standard errors; many checks are made, and the user's own test will have an error too
 
 
 @dataclass
@@ -31,9 +32,7 @@ class Stopping:
         if exact is not None and exact.score is not None:
             score, error = exact.score, 0.0
         else:
-            score, error = _play(policy, judge, Effort(10, steps // 25))
-            if goal is not None and score >= goal:
-                score, error = _play(policy, judge, Effort(100))
+            score, error = _play(policy, judge, Effort(10, steps // 25), goal)
         self.due = steps + max(steps // 6, 3 * min(judge.steps - before, steps), 1000)
         if goal is not None and score - _SURE * error >= goal - 1e-9 * abs(goal):
             return score, "the policy reaches the reward threshold" if exact is None else "the policy is optimal"
@@ -56,7 +55,15 @@ class Stopping:
         return asdict(self)
 
 
-def _play(policy: Policy, judge: Judge, effort: Effort) -> tuple[float, float]:
-    """The mean return and its standard error."""
+def _play(policy: Policy, judge: Judge, effort: Effort, goal: float | None) -> tuple[float, float]:
+    """The mean return and its standard error. Play goes on for as long as the goal may yet be confirmed.
+
+    That takes many episodes, because a policy that fails once in fifty looks flawless in a few.
+    """
     returns = judge.play(policy, effort).returns
-    return float(np.mean(returns)), float(np.std(returns, ddof=1)) / math.sqrt(len(returns))
+    while True:
+        mean, deviation = float(np.mean(returns)), float(np.std(returns, ddof=1))
+        enough = _CONFIRMING_EPISODES if deviation else _CONFIRMING_EPISODES // 3
+        if goal is None or len(returns) >= enough or mean - _SURE * deviation / math.sqrt(enough) < goal:
+            return mean, deviation / math.sqrt(len(returns))
+        returns += judge.play(policy, Effort(min(len(returns), enough - len(returns)))).returns
