@@ -94,7 +94,7 @@ def start(env, settings):
 def test_pauses_and_restores_change_nothing(env, settings):
     whole, parts = start(env, settings)[0], start(env, settings)[0]
     whole.advance(3500, NEVER)
-    for steps in (1, 436, 900, 1500, 663):
+    for steps in (0, 1, 436, 900, 1500, 663):
         parts.advance(steps, NEVER)
         state, judged = copy.deepcopy(parts.state()), parts.judge.state()
         parts = start(env, settings)[0]
@@ -160,3 +160,12 @@ def test_bad_settings(settings, message):
 def test_it_needs_no_pytorch():
     code = "import sys, bellmark as bm; sys.modules['torch'] = None; bm.train('bellmark/Pacman-v0', episodes=1)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(("env", "settings"), CASES)
+def test_a_run_folder_loads_and_resumes_exactly(env, settings, tmp_path):
+    own = {name: settings[name] for name in settings.keys() & {"features"}}
+    saved = bm.train(env, agent="linear", steps=10_000, seed=0, out=tmp_path / "run", **settings)
+    np.testing.assert_equal(bm.load(tmp_path / "run", **own).policy.state(), saved.policy.state())
+    whole = bm.train(env, agent="linear", steps=11_000, seed=0, **settings)
+    np.testing.assert_equal(bm.resume(tmp_path / "run", steps=11_000, **own).policy.state(), whole.policy.state())

@@ -30,12 +30,15 @@ class Learner:
 
     def meet(self, active: Active) -> None:
         """Get ready for a state's features. Call this before any other use of them."""
+        self._make_room()
+        if not self.alpha:
+            note_sizes(self.weights, *active, self._sizes, self._uses)
+
+    def _make_room(self) -> None:
         if self.features.size > len(self.weights):
             more = max(self.features.size - len(self.weights), len(self.weights) // 2)
             self.weights, self._uses = (np.pad(array, ((0, more), (0, 0))) for array in (self.weights, self._uses))
             self._sizes = np.pad(self._sizes, (0, more), constant_values=SMALLEST_SIZE)
-        if not self.alpha:
-            note_sizes(self.weights, *active, self._sizes, self._uses)
 
     def best_value(self, active: Active, legal: Bools) -> float:
         """max_a Q(s, a)."""
@@ -79,6 +82,7 @@ class Learner:
         )
 
     def learned(self) -> Floats:
+        self._make_room()  # a policy may be asked for before the first step
         return self.weights[: self.features.size]
 
     def state(self) -> State:

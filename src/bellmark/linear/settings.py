@@ -112,7 +112,7 @@ class Linear(AgentSettings):
         if own is None:
             raise InputError(
                 "This policy's features are code, which a run folder does not keep. "
-                "Pass the function again, as in bm.load(folder, features=env.unwrapped.features)."
+                "Pass the environment that has them, as in bm.load(folder, env=...), or the function as features=."
             )
         return EnvFeatures(own, actions)
 
