@@ -22,7 +22,7 @@ def wins(policy, games, **options):
 def test_distances_go_round_walls(game):
     _, observation = game("P%.%G", " % %%", "   %%")
     south = features(observation, SOUTH)
-    assert south["distance to closest dot"] == 0.05 and south["heads safely for a dot"] == 1
+    assert south["distance to closest dot"] == 0.05
     assert south["distance to closest ghost"] == 1 and south["risk of being caught"] == 0  # it is walled in
 
 
@@ -36,8 +36,8 @@ def test_ghosts_nearby(game):
 def test_a_dead_end_is_seen_as_a_trap_before_it_closes(game):
     _, observation = game("G P..", "%% %%", "   %%", " % %%", "   %%")
     trap, way_out = features(observation, EAST), features(observation, SOUTH)
-    # The ghost turns into the dead end at the one junction with chance 1/2. The feature squares the risk.
-    assert trap["risk of being caught"] >= 0.5**2 and trap["eats a dot safely"] == 0
+    # The ghost turns into the dead end at the one junction with chance 1/2. The feature is the risk to the 4th.
+    assert trap["risk of being caught"] >= 0.5**4 and trap["distance to closest dot"] == 0.11
     assert way_out["risk of being caught"] < trap["risk of being caught"]
 
 
@@ -50,7 +50,7 @@ def test_another_observation_is_refused(observation):
 def test_fifty_games_are_enough_and_carry_over_to_another_maze():
     run = bm.train("bellmark/Pacman-v0", episodes=50, seed=0)
     assert run.agent == "linear" and run.episodes == 50
-    assert run.weights["risk of being caught"] < 0 < run.weights["heads safely for a dot"]
+    assert run.weights["distance to closest dot"] < 0 < run.weights["eats the last dot"]
     assert wins(run.policy, 100) >= 0.95 and wins(run.policy, 20, layout="large") >= 0.85
 
 

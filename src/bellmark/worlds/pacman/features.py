@@ -1,4 +1,4 @@
-"""What matters about a move, worked out from the observation alone. Every feature lies between 0 and 1."""
+"""What matters about a move, worked out from the observation alone."""
 
 from typing import Any
 
@@ -9,11 +9,10 @@ from bellmark.core.errors import InputError
 from bellmark.core.jit import kernel
 from bellmark.worlds.pacman.planes import CAPSULES, DOTS, GHOSTS, HOMES, PLANES, PLAYER, SCARED, WALLS, WAYS
 
+# There is no "eats a dot". Its weight would be so small that a few deaths could turn its sign, and then he starves.
 NAMES = (
     "bias",
     "distance to closest dot",
-    "heads safely for a dot",
-    "eats a dot safely",
     "eats the last dot",
     "distance to closest ghost",
     "ghosts nearby",
@@ -26,7 +25,7 @@ HORIZON = 24
 GAMMA = 0.8
 """The features say nothing of what lies more than a few moves ahead, so a longer view would only add noise."""
 
-_FAR = 100  # moves; distances count up to here, as a share of it
+_FAR = 100  # moves; the unit of distance, beyond which a ghost counts as absent
 _TOLERANCE = 0.01  # a move is safe if its risk is within this of the least
 _DETOUR = 10  # moves; a way to a dot that starts with an unsafe move counts as this much longer
 
@@ -67,14 +66,12 @@ def _describe(board: Array, width: int, values: Floats) -> bool:
             nearby += board[cells[place], GHOSTS] if place >= 0 else 0
         safe = risk[after] <= least + _TOLERANCE
         values[action, 0] = 1.0
-        values[action, 1] = min(to_dot[after] if safe else to_dot[0] + _DETOUR, _FAR) / _FAR
-        values[action, 2] = safe and to_dot[after] < to_dot[0]
-        values[action, 3] = safe and here[DOTS] > 0
-        values[action, 4] = here[DOTS] > 0 and dots == 1
-        values[action, 5] = min(to_ghost[after], _FAR) / _FAR
-        values[action, 6] = min(nearby, 4) / 4
-        values[action, 7] = risk[after] ** 2  # small risks are the most overstated
-        values[action, 8] = safe and here[SCARED] > 0
+        values[action, 1] = (to_dot[after] if safe else to_dot[0] + _DETOUR) / _FAR
+        values[action, 2] = here[DOTS] > 0 and dots == 1
+        values[action, 3] = min(to_ghost[after], _FAR) / _FAR
+        values[action, 4] = min(nearby, 4) / 4
+        values[action, 5] = risk[after] ** 4  # small risks are overstated, and would blur the weight
+        values[action, 6] = safe and here[SCARED] > 0
     return True
 
 
