@@ -15,6 +15,7 @@ LESSONS = {
     "greedy": ("exploration.greedy", "The greedy agent gets stuck"),
     "regret": ("exploration.regret", "The regret of greedy, ε-greedy and the exploration function"),
     "cliff": ("cliff.teach", "Q-learning against SARSA on the cliff"),
+    "features": ("features.teach", "A table fails at Pacman where features succeed"),
 }
 
 
