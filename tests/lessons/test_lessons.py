@@ -51,7 +51,7 @@ def test_sarsa_earns_more_while_exploring_and_q_learning_after():
 @pytest.mark.filterwarnings("error::UserWarning")  # a missing glyph, or a layout that failed
 def test_each_lesson_draws(name, tmp_path):
     paths = taught(name).save(tmp_path / "new")
-    assert paths and all(np.asarray(Image.open(path)).std() > 10 for path in paths)
+    assert paths and all(np.asarray(Image.open(path).convert("RGB")).std() > 10 for path in paths)
 
 
 def test_the_command(command, tmp_path):
