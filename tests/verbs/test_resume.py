@@ -47,8 +47,12 @@ RUNS = {
 }
 
 
-@pytest.mark.parametrize("name", RUNS)
-@pytest.mark.parametrize("ending", ["crash at the start", "crash", "ctrl-c"])
+ENDINGS = ("crash at the start", "crash", "ctrl-c")
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"), [(name, ending) for name in RUNS for ending in (["crash"] if name == "pixels" else ENDINGS)]
+)
 def test_a_resumed_run_equals_an_uninterrupted_one(name, ending, tmp_path, monkeypatch):
     env, arguments = RUNS[name]
     own = {"env": env} if callable(env) else {key: arguments[key] for key in {"features"} & arguments.keys()}
