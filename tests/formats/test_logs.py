@@ -168,3 +168,53 @@ def test_a_log_is_told_from_a_model(cases):
 def test_labels_that_look_alike_are_pointed_out():
     [note] = read_log(table("s,a,r,sp / a,Call,1, / a,call,1,")).notes
     assert '"Call", "call" count as two actions' in note
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Patient ID,s,a,r / 1,a,go,1 / 2,a,go,3 / 1,b,stop,2 / 2,a,stop,4",
+        "date,s,a,r,done / 2025-01-01,a,go,1,0 / 2025-01-03,b,stop,2,1 / 2025-01-02,a,go,3,0 / 2025-01-04,a,stop,4,1",
+        "ep,s,a,r,sp,done / 1,a,go,1,b,0 / 1,b,stop,2,z,1 / 1,z,go,0,z,1 / 2,a,go,3,a,0 / 2,a,stop,4,z,1",
+    ],
+)
+def test_episodes_are_neither_mixed_nor_made_up(text):
+    assert steps(text) == TWO
+    assert read_log(table(text)).starts.tolist() == [0, 2]
+
+
+def test_interleaved_episodes_need_their_column_or_next_states():
+    with pytest.raises(bm.InputError, match="--column episode"):
+        steps("who,step,s,a,r / x,0,a,go,1 / y,0,a,go,3 / x,1,b,stop,2 / y,1,a,stop,4")
+    log = read_log(table("step,s,a,r,sp / 0,a,go,1,b / 0,a,go,3,c / 1,b,stop,2, / 1,c,stop,4,"))
+    assert log.starts.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("early", "late"),
+    [
+        ("week 9", "week 10"),
+        ("2024Q4", "2025Q1"),
+        ("9:00:00", "44:00:00"),
+        ("2 days", "10 days"),
+        ("Dec 2024", "Jan 2025"),
+        ("20241231T230000", "20250101T010000"),
+        ("Tue, 31 Dec 2024 23:00:00 GMT", "Fri, 03 Jan 2025 01:00:00 GMT"),
+        ("31/12/2024, 23:00:00", "13/01/2025, 01:00:00"),
+        ("2025-01-01 01:00:00,090", "2025-01-01 01:00:00,100"),
+    ],
+)
+def test_more_ways_to_write_a_step(early, late):
+    frame = pl.DataFrame({"episode": 1, "step": [late, early], "s": ["b", "a"], "a": ["stop", "go"], "r": [2, 1]})
+    assert steps(frame) == TWO[:2]
+
+
+def test_done_may_hold_the_time_outs_too_but_terminated_may_not():
+    rows = " / a,go,1,a,1,1" * 5 + " / a,stop,2,a,1,0"
+    assert steps("s,a,r,sp,done,truncated" + rows) == ["a go 1 a|"] * 5 + ["a stop 2 end"]
+    assert steps("s,a,r,sp,terminated,truncated" + rows)[0] == "a go 1 end"
+
+
+def test_quotes_after_a_space_are_no_part_of_a_label(tmp_path):
+    (path := tmp_path / "log.csv").write_text('s, a, r, sp\n"a", "go", 1, "b"\n"b", "stop", 2, ""\n')
+    assert steps(path) == TWO[:2]

@@ -26,6 +26,9 @@ SPELLINGS = {
         "step": "step timestep t timestamp time datetime date",
     }.items()
 }
+_SUBJECT = re.compile(
+    r"(patient|customer|client|user|subject|account|person|session|machine|unit|case|run)(id|no|number)?"
+)
 _COMPOUND = ("state", "action", "next_state", "episode", "step")
 
 
@@ -73,6 +76,10 @@ def find_columns(source: str, header: Sequence[str], layout: Layout, columns: Co
     for role in layout.roles:
         if role not in found:
             found |= _by_spelling(source, header, role, unused())
+    if "episode" in layout.roles and not found.keys() & {"episode", "next_state"}:
+        # Next states will come from the rows that follow, and one patient's row never leads to another's.
+        subjects = [position for position, name in unused().items() if _SUBJECT.fullmatch(name)]
+        found |= {"episode": subjects} if subjects else {}
     for role in layout.roles:
         if role not in found:
             _check_absence(source, header, layout, role, unused())

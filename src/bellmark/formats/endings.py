@@ -6,6 +6,7 @@ import numpy as np
 
 from bellmark.core.arrays import Bools
 from bellmark.core.errors import InputError, listed
+from bellmark.formats.columns import plain
 from bellmark.formats.order import Entries
 from bellmark.formats.table import Table
 
@@ -18,6 +19,32 @@ def _last_rows(rows: Entries, begins: Bools | None) -> Bools:
     if begins is not None:
         last[:-1] |= begins[1:]
     return last
+
+
+def after_endings(table: Table, rows: Entries, begins: Bools | None) -> tuple[Entries, Bools | None, list[str]]:
+    """Takes time-outs out of `done`, and drops the rows that only pad an episode. Also returns what to tell."""
+    notes = []
+    done = "terminated" in table.columns and "done" in plain(table.columns["terminated"][0].name)
+    if done and (cut := np.count_nonzero(rows.truncated)) >= 5 and rows.terminated[rows.truncated].all():
+        rows = rows._replace(terminated=rows.terminated & ~rows.truncated)
+        notes.append(
+            f"All {cut:,} truncated rows are also done, so they are taken as cut off. "
+            "If they are real endings, call that column terminated."
+        )
+    if begins is None or "episode" not in table.columns:
+        return rows, begins, notes
+    late = np.roll(rows.terminated, 1) & ~begins & (rows.action >= 0)
+    if late.any():
+        # Padding stays, for no reward, in a state that only endings lead to.
+        idle = late & (rows.reward == 0) & (rows.next_state is not None and rows.state == np.roll(rows.next_state, 1))
+        padding: Bools = ~np.isin(rows.state, rows.state[~idle])
+        if count := np.count_nonzero(late & ~padding):
+            notes.append(
+                f"{count:,} rows come after their episode has ended, and each starts a new one. If the rows are out of "
+                "order, name the column that orders them, with --column step=NAME."
+            )
+        rows, begins = without(rows, begins, padding)
+    return rows, begins, notes
 
 
 def unshifted(rows: Entries, begins: Bools | None) -> Entries:

@@ -114,7 +114,10 @@ def _number_keys(
 
 def tidy(distinct: pl.Series, *, guarded: bool) -> pl.Series:
     """Cells as labels: text without spaces around it, or null."""
-    text = as_text(distinct).str.strip_chars(_SPACES)
+    text = as_text(distinct)
+    if guarded and text.str.ends_with('"').any():  # after `, ` the CSV reader leaves a cell's quotes in place
+        text = text.str.replace(r'^\s+"([^"]*)"$', "$1")
+    text = text.str.strip_chars(_SPACES)
     if guarded and text.str.starts_with("'").any():
         text = text.str.replace(f"^'({FORMULA})", "$1")
     return text.set(text.eq_missing(""), None)

@@ -13,7 +13,7 @@ from bellmark.core.errors import InputError, listed, unknown
 from bellmark.core.experience import Experience
 from bellmark.formats.bins import Bins, Edges, cut
 from bellmark.formats.columns import ColumnNames, Layout, likeness
-from bellmark.formats.endings import LOOSE_ENDS, settle, unshifted, with_next_states, without
+from bellmark.formats.endings import LOOSE_ENDS, after_endings, settle, unshifted, with_next_states, without
 from bellmark.formats.labels import lookalike
 from bellmark.formats.models import check_spelling
 from bellmark.formats.order import Entries, arrange
@@ -91,6 +91,7 @@ def read_log(
     edges, replaced = cut(table, bins)
     rows, states, actions = _entries(table, replaced, shifted)
     rows, begins = arrange(table, rows)
+    rows, begins, remarks = after_endings(table, rows, begins)
     if rows.next_state is None:
         moved = unshifted(rows, begins) if shifted else rows
         if (missing := np.isnan(moved.reward) & (moved.action >= 0)).any():
@@ -110,7 +111,7 @@ def read_log(
     states, actions = (
         [labels[at] for at in np.flatnonzero(kept).tolist()] for labels, kept in ((states, acted), (actions, taken))
     )
-    notes += (*_twins("state", states), *_twins("action", actions))
+    notes += (*remarks, *_twins("state", states), *_twins("action", actions))
     state_columns, action_columns = (
         tuple(column.name for column in table.columns[role]) for role in ("state", "action")
     )
@@ -176,9 +177,11 @@ def _paths(
             "is no ending: such a step is taken to go on as others did."
         )
     if np.count_nonzero(truncated & ~rows.truncated & ~np.roll(first, -1)) > 0.2 * len(linked):
+        if begins is not None:  # among rows out of order, the one after an ending is no start
+            first = np.append(True, begins[1:])
         notes.append(
-            "Many rows do not lead to the next row of their episode. If they are out of order, add a step column: "
-            "scores are taken at each episode's first row."
+            "Many rows do not lead to the next row of their episode. If they are out of order, name the episode and "
+            "step columns with --column: scores are taken at each episode's first row."
         )
     elif begins is None and np.count_nonzero(truncated & ~rows.truncated) > 0.5 * len(linked):
         notes.append("The rows do not form episodes, so scores are averages over the states of the rows.")

@@ -1,5 +1,6 @@
 """Putting the rows of a log in order: episode after episode, and step after step."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ _DAYS = [
 ]
 _CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
 _TIMES = ["", *_CLOCKS, "%H:%M:%S%.f%#z", "%H:%M%#z", "%H:%M:%S%.f %#z"]
+_NUMBERED = r"[A-Za-z]+[ _]?\d{1,3}|\d+ [a-z]+|\d{4}[- ]?[QWMH]\d\d?|\d+(:\d\d){1,2}|\d{8}[T_]\d{6}Z?"
 _YEAR_1000 = int(np.datetime64("1000", "us").astype(np.int64))  # %Y also takes a day such as "01" for a year
 
 
@@ -50,12 +52,25 @@ def arrange(table: Table, rows: Entries) -> tuple[Entries, Bools | None]:
     if "episode" in table.columns:
         return _by_episode(table, rows, steps, counted)
     if counted and np.count_nonzero(first := steps[0] == steps[0].min()) > 1:
+        if rows.next_state is None and (back := _turns_back(rows, steps[0], np.less_equal) & ~first[1:]).any():
+            raise table.error(
+                back.argmax() + 1,
+                "the step does not follow on from the row before, and nothing shows which episode it belongs to. "
+                "Name the column that does, with --column episode=NAME.",
+            )
         return rows, first
     if steps and (order := _sorting(steps)) is not None:
         by_step = rows.ordered(order)
-        if rows.next_state is None or by_step.linked().sum() > rows.linked().sum():
-            return by_step, None
+        if rows.next_state is not None:
+            return by_step if by_step.linked().sum() > rows.linked().sum() else rows, None
+        # Where time turns back only between episodes, sorting would deal those into one another.
+        return by_step if len(steps) > 1 or _turns_back(rows, steps[0], np.less).any() else rows, None
     return rows, None
+
+
+def _turns_back(rows: Entries, step: Array, before: np.ufunc) -> Bools:
+    """Whether each row but the first comes `before` the row above it, though no episode ends there."""
+    return rows.linked() & (rows.action[:-1] >= 0) & before(step[1:], step[:-1])
 
 
 def _sorting(keys: list[Array]) -> Ints | None:
@@ -116,6 +131,8 @@ def _steps(table: Table) -> tuple[list[Array], bool]:
             raise table.cell_error(column, column.is_null().arg_true()[0], "a number or a time")
         if column.dtype.is_temporal():
             keys.append(column.to_physical().to_numpy())
+        elif column.dtype == pl.String and (numbers := _numbers_in(column)):
+            keys += numbers
         elif column.dtype == pl.String and column.head(1).str.contains(r"\d[-/:]\w|\d\.\d+\.\d|[a-zA-Z]{3}").any():
             keys.append(_times(table, column))
         else:
@@ -125,12 +142,24 @@ def _steps(table: Table) -> tuple[list[Array], bool]:
     return keys, counted
 
 
+def _numbers_in(column: pl.Series) -> list[Array] | None:
+    """Steps such as "week 12", "2025Q3" or "44:00:00", which differ only in numbers that go from large to small."""
+    if not re.fullmatch(_NUMBERED, sample := column[0].strip()):
+        return None
+    codes, distinct = factorize(column)
+    pattern = r"(\d{1,18})".join(map(re.escape, re.split(r"\d+", sample)))
+    numbers = distinct.str.extract_groups(rf"^\s*{pattern}\s*$").struct.unnest().cast(pl.Int64)
+    return None if numbers[:, 0].null_count() else [part.to_numpy()[codes] for part in numbers]
+
+
 def _times(table: Table, column: pl.Series) -> Ints:
     """Reads every cell day first, and then month first. Where both work, they must agree on the order."""
     if (form := _form(column.head(1), ["%Y-%m-%d"], " T")) and not (times := _parse(column, form)).null_count():
         return times.to_numpy()
     codes, distinct = factorize(column)
-    text = tidy(distinct, guarded=False).str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r" ?(Z|UTC)$", "+00:00")
+    text = tidy(distinct, guarded=False).str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r" ?(Z|UTC|GMT)$", "+00:00")
+    text = text.str.replace(r"^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? |,( \d+:)", "$2").str.replace(r"(:\d\d),", "$1.")
+    text = text.str.replace(r"^([A-Za-z]+)[ -](\d{4})$", "1 $1 $2")
     text = text.str.replace(r"^(\d{4}-\d\d)$", "$1-01").str.replace(r"^(\d\d?:)", "2000-01-01 $1")
     readings = [
         _read_times(text, [day for day in _DAYS if not day.startswith(other) or "%B" in day]) for other in ("%m", "%d")
