@@ -95,3 +95,62 @@ def test_a_mask_from_under_an_action_wrapper_is_not_believed():
     (simulator,) = Task(env).simulators(1, np.random.SeedSequence(0))
     simulator.reset()
     assert simulator.mask is None
+
+
+class Timed(Corridor):
+    def __init__(self, limits):
+        super().__init__()
+        self.limits = limits
+
+    def reset(self, *, seed=None, options=None):
+        answer = super().reset(seed=seed)
+        self.left = self.np_random.choice(self.limits)
+        return answer
+
+    def step(self, action):
+        self.left -= 1
+        return *super().step(action)[:3], self.left == 0, {}
+
+
+def test_a_time_limit_inside_step_is_found_if_it_is_fixed():
+    grade = bm.evaluate(lambda state: 1, Timed([6]))
+    assert grade.exact and grade.score == pytest.approx(0.8**5 + 5 * 0.2 * 0.8**5)
+    assert Task(Timed([6, 7])).table is None
+
+
+class Masked(Corridor):
+    """It may not go left from state 2, nor right from `wall`, though P lists both."""
+
+    def __init__(self, wall=None):
+        super().__init__()
+        self.wall = wall
+
+    def _info(self):
+        return {"action_mask": np.array([self.s != 2, self.s != self.wall], np.int8)}
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)[0], self._info()
+
+    def step(self, action):
+        assert self._info()["action_mask"][action]
+        return *super().step(action)[:4], self._info()
+
+
+def test_masks_are_read_off_the_walk():
+    assert bm.solve(bm.MDP.from_env(Masked())).start_value == pytest.approx(1)
+    assert Task(Masked()).table.legal[:3].tolist() == [[True, True], [True, True], [False, True]]
+    assert bm.solve(bm.MDP.from_env(Masked(wall=3))).start_value == 0
+
+
+def test_malformed_answers_are_refused_with_the_remedy():
+    class Old(Corridor):
+        def reset(self):
+            return 0
+
+    class NoInfo(Corridor):
+        def step(self, action):
+            return 0, 0, False, False, None
+
+    for env, remedy in ((Old, "seed=None"), (NoInfo, "a dict as info")):
+        with pytest.raises(bm.InputError, match=remedy):
+            bm.train(env, steps=10)

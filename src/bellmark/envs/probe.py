@@ -10,45 +10,79 @@ from bellmark.core.mdp import MDP
 from bellmark.envs.simulator import Simulator
 
 _STEPS_PER_PAIR, _FEWEST_STEPS, _MOST_STEPS = 50, 5000, 50_000
+_FEWEST_CUTS = 5  # all at the same step, to show a time limit
 _ENDED = -1
 
 Outcome = tuple[int, float]  # the next state and the reward
 
 
-def contradiction(mdp: MDP, legal: Bools, simulator: Simulator) -> str | None:
-    """Walk through the environment, and say how it differs from the table, if it does."""
+class NoTable(Exception):
+    """Why an environment has no table that can be trusted."""
+
+
+def probe(mdp: MDP, legal: Bools, simulator: Simulator) -> tuple[Bools, int | None]:
+    """Walk through the environment, and raise NoTable if it differs from the table.
+
+    Returns two things that P cannot hold: each state's mask, and a time limit that `step` keeps by itself.
+    """
     first = int(mdp.states[0])  # type: ignore[call-overload]
     seen: dict[tuple[int, int], Counter[Outcome]] = defaultdict(Counter)
+    masks, visited = legal.copy(), np.zeros(len(legal), bool)
+    cuts: list[int] = []
     # Each step makes its pair look one step worse than what follows it, which drives the walk to untried pairs.
     staleness = np.where(legal, 0.0, np.inf)
-    state = 0
+    state = longest = 0
     for _ in range(min(max(_STEPS_PER_PAIR * len(mdp.rows.action), _FEWEST_STEPS), _MOST_STEPS)):
         if simulator.over:
             state = int(simulator.reset()) - first
-        if simulator.mask is not None and (simulator.actions.legal(simulator.mask) != legal[state]).any():
-            return f"its mask in state {state + first} is not the actions that P lists there"
+        if simulator.mask is not None:
+            mask = simulator.actions.legal(simulator.mask)
+            if not mask.any() or (mask != masks[state] if visited[state] else mask > masks[state]).any():
+                raise NoTable(f"its mask in state {state + first} changes, or does not fit the actions that P lists")
+            masks[state], staleness[state, ~mask] = mask, np.inf
+        visited[state] = True
         action = int(staleness[state].argmin())
         observation, reward, terminated, truncated = simulator.step(action)
-        after = int(observation) - first
-        if truncated and not (terminated or simulator.episode_steps == simulator.cap):
-            return "it cuts episodes off by a rule that P does not hold"
+        after = _ENDED if terminated else int(observation) - first
+        if not truncated:
+            longest = max(longest, simulator.episode_steps - terminated)
+        elif not (terminated or simulator.episode_steps == simulator.cap):
+            cuts.append(simulator.episode_steps)
         if not terminated and not 0 <= after < len(legal):
-            return f"it reaches state {observation}, outside the observation space"
-        seen[state, action][_ENDED if terminated else after, _rounded(reward)] += 1
+            raise NoTable(f"it reaches state {observation}, outside the observation space")
+        seen[state, action][after, _rounded(reward)] += 1
         staleness[state, action] = 1 + max(staleness[state, action], 0 if terminated else staleness[after].min())
         state = after
 
+    if cuts and (len(cuts) < _FEWEST_CUTS or set(cuts) != {longest + 1}):
+        raise NoTable("it cuts episodes off by a rule that P does not hold")
+    if (masks != legal).any() and not _is_closed(mdp, masks, visited):
+        raise NoTable("P lists actions that its masks rule out, and not every state's mask was seen")
+    _check_outcomes(mdp, seen)
+    return masks, cuts[0] if cuts else None
+
+
+def _is_closed(mdp: MDP, masks: Bools, visited: Bools) -> bool:
+    """Whether no start and no legal action leads out of the visited states."""
+    assert mdp.start is not None
+    rows, states = mdp.rows, mdp.rows.pair_states()
+    reached = rows.next_state[np.repeat(visited[states] & masks[states, rows.action], np.diff(rows.first_outcome))]
+    return bool(np.append(visited, True)[reached].all() and visited[mdp.start > 0].all())
+
+
+def _check_outcomes(mdp: MDP, seen: dict[tuple[int, int], Counter[Outcome]]) -> None:
     surprise, freedom = 0.0, 0
     for (state, action), counts in seen.items():
         listed = _listed(mdp, state, action)
-        where = f"action {mdp.actions[action]} in state {state + first}"
+        where = f"action {mdp.actions[action]} in state {mdp.states[state]}"
         if counts.keys() - listed.keys():
-            return f"{where} has an outcome that P does not list"
+            raise NoTable(f"{where} has an outcome that P does not list")
         terms = 2 * sum(n * math.log(n / (counts.total() * listed[outcome])) for outcome, n in counts.items())
         if _implausible(terms, len(listed) - 1):
-            return f"the outcomes of {where} do not come with the probabilities in P"
+            raise NoTable(f"the outcomes of {where} do not come with the probabilities in P")
         surprise, freedom = surprise + terms, freedom + len(listed) - 1
-    return "its outcomes do not come with the probabilities in P" if _implausible(surprise, freedom) else None
+    if _implausible(surprise, freedom):
+        raise NoTable("its outcomes do not come with the probabilities in P")
 
 
 def _implausible(g_statistic: float, freedom: int) -> bool:

@@ -52,7 +52,12 @@ class Simulator:
         return self._reset(self._seed)
 
     def _reset(self, seed: int | None) -> Any:
-        answer = self.env.reset(seed=seed)
+        try:
+            answer = self.env.reset(seed=seed)
+        except TypeError as error:
+            if "reset() got an unexpected keyword" not in str(error):
+                raise
+            raise InputError(f"{error}. Gymnasium asks for reset(self, *, seed=None, options=None).") from None
         if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict)):
             raise InputError(f"reset() must return (observation, info), as Gymnasium asks, not {answer!r}.")
         self.observation, self.info = answer
@@ -68,10 +73,12 @@ class Simulator:
         self.episode_steps += 1
         try:
             observation, reward, terminated, truncated, info = answer
-            reward = float(reward)
-        except (TypeError, ValueError):
+            reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+            info.keys()
+        except (TypeError, ValueError, AttributeError):
             raise InputError(
-                f"step() must return (observation, reward, terminated, truncated, info), not {answer!r}."
+                "step() must return (observation, reward, terminated, truncated, info), with one number as the reward "
+                f"and a dict as info. It returned {answer!r} {self.where()}."
             ) from None
         if not isfinite(reward):
             raise InputError(f"The reward is {reward} {self.where()}. It must be a finite number.")

@@ -15,7 +15,8 @@ from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import Outcomes
 from bellmark.envs.actions import Actions
 from bellmark.envs.model_env import ModelEnv, available
-from bellmark.envs.probe import contradiction
+from bellmark.envs.probe import NoTable as NoTable
+from bellmark.envs.probe import probe
 from bellmark.envs.simulator import Simulator
 from bellmark.envs.wrappers import Env, is_unaltered, layers, mask_reader, time_limit, uses_methods_of
 
@@ -31,10 +32,6 @@ class Table(NamedTuple):
     time_limit: int | None
     start_draws: int = 0
     """From how many resets the start distribution was counted, or 0 if it is known."""
-
-
-class NoTable(Exception):
-    """Why an environment has no table that can be trusted."""
 
 
 def legal_model(table: Table) -> MDP:
@@ -69,16 +66,17 @@ def read_table(env: Env, *, masks: bool = True) -> Table:
 
     first = int(env.observation_space.start)
     states = range(first, first + int(env.observation_space.n))
+    simulator = Simulator(env, actions, np.random.SeedSequence(0), masks=masks)
+    simulator.reset()  # which refuses a malformed one
     if isinstance(inner, ModelEnv):
         mdp, draws = replace(inner.mdp, states=states, actions=actions.labels, gamma=1), 0
     else:
         start, draws = _start(env, states, trusted=bool(known))
         mdp = replace(_parse(inner.P, states, actions), start=start)  # type: ignore[attr-defined]
     legal = _legal(env, mdp, actions) if masks else available(mdp)
-    simulator = Simulator(env, actions, np.random.SeedSequence(0), masks=masks)
-    if not known and (reason := contradiction(mdp, legal, simulator)):
-        raise NoTable(reason)
-    return Table(mdp, legal, time_limit(env), draws)
+    simulator.abandon()
+    legal, own_limit = (legal, None) if known else probe(mdp, legal, simulator)
+    return Table(mdp, legal, own_limit or time_limit(env), draws)
 
 
 def _known_class(inner: Env) -> type | None:

@@ -10,7 +10,7 @@ from gymnasium import Space, spaces
 from bellmark.core.arrays import Array, Bools, Floats, State
 from bellmark.core.errors import InputError
 from bellmark.envs.actions import Actions
-from bellmark.envs.observations import key_function, keys_array, keys_from
+from bellmark.envs.observations import key_function, keys_array, keys_from, unbatched
 from bellmark.loop.agent import LearnedPolicy
 
 if TYPE_CHECKING:
@@ -68,10 +68,7 @@ class TablePolicy(LearnedPolicy):
         return self.actions[int(np.where(legal, self._q[position], -np.inf).argmax())]
 
     def batch(self, observations: Any, masks: Any = None, *, step: int = 0) -> Array:
-        if isinstance(observations, dict):  # as a vector environment gives them
-            observations = [
-                dict(zip(observations, row, strict=True)) for row in zip(*observations.values(), strict=True)
-            ]
+        observations = unbatched(self.space, observations)
         whole_rows = isinstance(masks, np.ndarray) and isinstance(self.actions.space, spaces.Discrete)
         if self._mask_in_observation or not (masks is None or whole_rows):
             return super().batch(observations, masks)

@@ -27,9 +27,10 @@ from bellmark.tabular.sarsa import SarsaLearner
 
 def _default_gamma(task: Task) -> float:
     """A table cannot watch the clock, so γ stands in for it: it looks a little less far ahead than the time limit."""
-    if task.time_limit is None:
+    limit = task.table.time_limit if task.table else task.time_limit
+    if limit is None:
         return 0.999 if task.table else 0.995  # without a table, the environment may keep a limit of its own
-    return 1 - float(f"{1 / max(task.time_limit - 30, 50):.2g}")
+    return 1 - float(f"{1 / max(limit - 30, 50):.2g}")
 
 
 @dataclass(frozen=True, kw_only=True)
