@@ -150,3 +150,32 @@ def test_the_clinicians(command, data):
     assert (grade["score"], grade["optimum"]) == pytest.approx((0.7818449, 0.8751417), abs=1e-7)
     assert grade["exact"]
     assert len(grade["values"]) == 716
+
+
+def test_a_policy_written_for_numbers_works_on_a_files_labels():
+    lake = bm.MDP.from_env("FrozenLake-v1", gamma=0.9)
+    table = bm.read_model(bm.model_frame(lake), gamma=0.9)
+    actions = bm.solve(lake).actions
+    run = bm.train("FrozenLake-v1", steps=5000, seed=0)
+    for policy in (lambda s: actions[s], lambda s: 1 if s == 14 else 2, lambda s: s == 14, run):
+        assert bm.evaluate(policy, table).values == pytest.approx(bm.evaluate(policy, lake).values)
+    as_text = {str(state): str(action) for state, action in enumerate(actions)}
+    assert bm.evaluate(as_text.__getitem__, table).values == pytest.approx(bm.solve(lake).values, abs=1e-6)
+
+
+def test_on_a_log_functions_and_arrays_go_by_the_labels_numbers():
+    log = pl.DataFrame({"episode": range(90), "state": 2, "action": [0, 2, 3] * 30, "reward": [0, 5, 9] * 30})
+    actions = np.array([0, 0, 2])
+    for policy in (actions, np.eye(4)[actions], lambda state: actions[state]):
+        assert bm.evaluate(policy, log, gamma=1).score == pytest.approx(5)
+
+
+def test_a_function_that_always_fails_shows_its_own_error():
+    with pytest.raises(KeyError):
+        bm.evaluate({}.__getitem__, "FrozenLake-v1")
+
+
+def test_a_table_takes_a_vector_environments_tuples():
+    policy = bm.train("Blackjack-v1", steps=3000, seed=0).policy
+    observations, _ = gym.make_vec("Blackjack-v1", 5).reset(seed=0)
+    assert policy.batch(observations).tolist() == [policy(each) for each in zip(*observations, strict=True)]

@@ -9,8 +9,9 @@ import typer
 import bellmark as bm
 from bellmark.cli import sources
 from bellmark.cli.options import EnvArgs, Gamma, Json, Seed, assignments, environment, keywords, settings
-from bellmark.cli.output import aligned, print_json, side_output_to_stderr
+from bellmark.cli.output import print_json, side_output_to_stderr
 from bellmark.core.errors import InputError
+from bellmark.core.text import aligned
 
 _SHOWN = 20
 

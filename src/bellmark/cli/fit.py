@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bellmark.cli.options import Gamma, Json, Out, Overwrite
-from bellmark.cli.output import aligned, print_json
+from bellmark.cli.output import print_json
 from bellmark.cli.sources import Bins, Columns, Decimal, LooseEnds, Shifted, Terminal, load_log
 from bellmark.core.errors import InputError
+from bellmark.core.text import aligned
 
 if TYPE_CHECKING:
     import polars as pl

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from bellmark.cli.options import EnvArgs, Gamma, Json, Seed, keywords
-from bellmark.cli.output import aligned, print_json, side_output_to_stderr
+from bellmark.cli.output import print_json, side_output_to_stderr
 from bellmark.cli.sources import Columns, Start, is_file_argument, load_log, load_model
 from bellmark.core.errors import InputError
+from bellmark.core.text import aligned
 
 _SHOWN = 30
 

@@ -1,6 +1,9 @@
 """The forms in which users bring a policy."""
 
+import ast
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,8 +11,11 @@ import numpy as np
 from bellmark.core.errors import InputError, quoted
 from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import SUM_TOLERANCE
-from bellmark.core.policy import Policy, RandomisedPolicy
+from bellmark.core.policy import LabelledPolicy, Policy, RandomisedPolicy
 from bellmark.core.rows import offsets
+
+_NUMBER = r"(-?(0|[1-9]\d{0,17})(\.\d+)?|True|False)"
+_VALUE = re.compile(rf"{_NUMBER}|\({_NUMBER}(, {_NUMBER})+\)", re.ASCII)
 
 
 class FunctionPolicy(Policy):
@@ -81,10 +87,17 @@ def as_policy(
         given = given.policy
     if isinstance(given, RandomisedPolicy):
         return RandomisedPolicy(given.states, given.actions, given.first, given.choices, given.probabilities, rng)
-    if isinstance(given, Policy):
+    if isinstance(given, LabelledPolicy):
         return given
+    if isinstance(given, Policy):
+        values = _spelled_values(states) if given.stationary and not given.pixels else {}
+        return FunctionPolicy(lambda label: given(values[label]), actions, rng) if values else given
     if callable(given):
-        return FunctionPolicy(given, actions, rng)
+        return FunctionPolicy(_taking_labels(given, states), actions, rng)
+    if hasattr(given, "to_dict"):  # a pandas Series
+        given = given.to_dict()
+    if hasattr(given, "default_factory") and given.default_factory is not None:
+        return as_policy(given.copy().__getitem__, states, actions, rng)
     if isinstance(given, np.ndarray | list | tuple):
         if states is None or len(given) != len(states):
             wanted = "Discrete observations" if states is None else f"{len(states):,} entries, not {len(given):,}"
@@ -98,6 +111,32 @@ def as_policy(
     probabilities = np.array([chance for row in rows for _, chance in row], dtype=float)
     first = offsets(np.array([len(row) for row in rows], dtype=int))
     return RandomisedPolicy(list(given), list(positions), first, choices, probabilities, rng)
+
+
+def _spelled_values(states: Sequence[Hashable] | None) -> dict[Any, Any]:
+    """What each label spells, if all are a file's text for numbers or tuples, as "7" and "(14, 10, 0)" are."""
+    if states is None or not all(isinstance(state, str) and _VALUE.fullmatch(state) for state in states):
+        return {}
+    return {state: int(state) if state.isdecimal() else ast.literal_eval(state) for state in map(str, states)}
+
+
+def _taking_labels(function: Callable[[Any], Any], states: Sequence[Hashable] | None) -> Callable[[Any], Any]:
+    """A function such as `table[s]` or `s == 3` may be written for the numbers that a file's labels spell.
+
+    On the wrong form it fails, or takes all states for the same. So it gets the form that it makes more of.
+    """
+    values = _spelled_values(states)
+
+    def variety(observations: Any) -> int:
+        answers: set[str] = set()
+        for observation in observations:
+            with suppress(LookupError, TypeError, AttributeError, ValueError):
+                answers.add(repr(function(observation)))
+            if len(answers) > 1:
+                break
+        return len(answers)
+
+    return (lambda label: function(values[label])) if variety(values.values()) > variety(values) else function
 
 
 def _labelled(entry: Any, actions: Sequence[Hashable]) -> Any:
@@ -116,7 +155,7 @@ def _chances(answer: Any, observation: Any, actions: Sequence[Hashable]) -> list
         chances = [(action, float(chance)) for action, chance in answer.items()]
     elif isinstance(answer, tuple) and answer and answer[-1] is None:
         raise InputError(f"The policy returned {answer!r}. Return the action alone, as in model.predict(obs)[0].")
-    elif isinstance(answer, np.ndarray | list) or hasattr(answer, "__array__"):
+    elif isinstance(answer, list) or hasattr(answer, "__array__") or _is_distribution(answer, actions):
         flat = np.ravel(answer)
         if len(flat) != len(actions) or (isinstance(actions[0], tuple) and flat.dtype.kind != "f") or len(flat) == 1:
             return [
@@ -132,3 +171,7 @@ def _chances(answer: Any, observation: Any, actions: Sequence[Hashable]) -> list
             "nor probabilities that add up to 1. If they are Q-values, pass their argmax."
         )
     return [(action, chance / total) for action, chance in chances if chance > 0]
+
+
+def _is_distribution(answer: Any, actions: Sequence[Hashable]) -> bool:
+    return isinstance(answer, tuple) and isinstance(actions[0], int) and len(answer) == len(actions)

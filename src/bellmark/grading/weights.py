@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, Ints
-from bellmark.core.errors import InputError, quoted
+from bellmark.core.errors import InputError, listed, quoted
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import FixedPolicy, Policy, RandomisedPolicy
 from bellmark.grading.policies import FunctionPolicy
@@ -72,6 +72,8 @@ def _steady_answers(policy: FunctionPolicy, states: list[Hashable]) -> list[list
             return []
 
     answers = [ask(state) for state in states]
+    if states and not any(answers):
+        policy.chances(states[0])  # it fails on all of them, so its own error says most
     rng, deadline = np.random.default_rng(0), time.monotonic() + _MORE_SECONDS
     for passes in range(1, max(_MORE_PASSES, _MORE_CALLS // max(len(states), 1))):
         if passes >= _FEWEST_PASSES and time.monotonic() > deadline:
@@ -88,8 +90,16 @@ def _positions(labels: Sequence[Any], among: Sequence[Hashable]) -> Ints:
     found = np.array([index.get(label, -1) for label in labels], dtype=np.int64)
     if (found < 0).any():
         spelled = {str(label): position for position, label in enumerate(among)}
-        found[found < 0] = [spelled.get(str(labels[k]), -1) for k in np.flatnonzero(found < 0).tolist()]
+        missing = [labels[k] for k in np.flatnonzero(found < 0).tolist()]
+        found[found < 0] = [spelled.get(str(label), spelled.get(str(_whole(label)), -1)) for label in missing]
     return found
+
+
+def _whole(label: Any) -> Any:
+    """True and 1.0 are the label "1"."""
+    if isinstance(label, tuple):
+        return tuple(map(_whole, label))
+    return int(label) if isinstance(label, int | float | np.number | np.bool_) and float(label).is_integer() else label
 
 
 class Weights(NamedTuple):
@@ -99,20 +109,22 @@ class Weights(NamedTuple):
     """The states where it takes an action that the model lacks there, with that action."""
 
 
-def weigh(choices: Choices, mdp: MDP) -> Weights:
-    rows, n_actions = mdp.rows, len(mdp.actions)
-    pair_states = rows.pair_states()
-    keys = pair_states.astype(np.int64) * n_actions + rows.action
-    action = _positions(choices.labels, mdp.actions)[choices.action]
-    if len(action) and (action < 0).all():
-        example = quoted(choices.labels[choices.action[0]])
-        raise InputError(
-            f"The policy takes actions such as {example}, but they are like {quoted(mdp.actions[0])} here."
-        )
-    wanted = choices.state.astype(np.int64) * n_actions + action
+def over_pairs(choices: Choices, state: Ints, action: Ints, actions: Sequence[Hashable]) -> tuple[Floats, Bools]:
+    """π(a|s) for sorted pairs of `state` and `action`, and which of the choices are among them."""
+    keys = state.astype(np.int64) * len(actions) + action
+    chosen = _positions(choices.labels, actions)[choices.action]
+    wanted = choices.state.astype(np.int64) * len(actions) + chosen
     pair = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
-    found = (action >= 0) & (keys[pair] == wanted)
-    weights = np.bincount(pair[found], choices.probability[found], len(keys)).astype(float)
+    found = (chosen >= 0) & (keys[pair] == wanted)
+    return np.bincount(pair[found], choices.probability[found], len(keys)).astype(float), found
+
+
+def weigh(choices: Choices, mdp: MDP) -> Weights:
+    rows, pair_states = mdp.rows, mdp.rows.pair_states()
+    if len(choices.action) and (_positions(choices.labels, mdp.actions) < 0).all():
+        example = quoted(choices.labels[choices.action[0]])
+        raise InputError(f"The policy takes actions such as {example}, but those here are {listed(mdp.actions)}.")
+    weights, found = over_pairs(choices, pair_states, rows.action, mdp.actions)
     wrong = np.flatnonzero(~found & (np.diff(rows.first_pair)[choices.state] > 0))
     weights[np.isin(pair_states, choices.state[wrong])] = 0
     return Weights(weights, {int(choices.state[k]): choices.labels[choices.action[k]] for k in wrong})

@@ -1,8 +1,6 @@
 """Scoring on a log a policy that was not made from it."""
 
-import ast
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +10,9 @@ from bellmark.core.arrays import Bools, Floats
 from bellmark.core.errors import InputError, discount, listed, quoted
 from bellmark.core.policy import FixedPolicy, LabelledPolicy, Policy
 from bellmark.formats.logs import Log
-from bellmark.formats.sheets import spelled
 from bellmark.grading.grade import Grade
 from bellmark.grading.policies import FunctionPolicy, as_policy
-from bellmark.grading.weights import Choices, choices_of
+from bellmark.grading.weights import Choices, choices_of, over_pairs
 from bellmark.offline.advice import FEW_ROWS, doubt, hedged
 from bellmark.offline.behaviour import by_model, counted, on_model
 from bellmark.offline.export import counted_mdp
@@ -35,8 +32,11 @@ def grade_on_log(policy: Any, log: Log, gamma: float | None) -> Grade:
     interval. If that is most of its path, there is no score.
     """
     model, units = counted(log, discount(gamma)), split(log.experience, log.starts)
-    policy = as_policy(policy, log.states, log.actions, np.random.default_rng(0))
-    score, unlogged = _score(model, units, log, *_weights(_choices(policy, log, model), log, model))
+    policy = as_policy(_numbered(policy, log), log.states, log.actions, np.random.default_rng(0))
+    choices = _choices(policy, log, model)
+    weights, logged = over_pairs(choices, model.census.state, model.census.action, log.actions)
+    never = np.bincount(choices.state, choices.probability * ~logged, len(log.states)).astype(float)
+    score, unlogged = _score(model, units, log, weights, never)
     notes = [verdict(score, "The policy scores above", "The policy scores below")]
     if unlogged >= 0.0005:
         effect = "so there is no score" if score.score is None else "and is taken to do as well as the logged ones"
@@ -105,16 +105,16 @@ def _ending(model: CountedModel, weights: Floats) -> tuple[Floats, Bools]:
         trust = np.where((loop >= 0)[state], model.visits / (model.visits + 1), trust)
 
 
-def _weights(choices: Choices, log: Log, model: CountedModel) -> tuple[Floats, Floats]:
-    """π(a | s) for each logged pair, and for each state the chance of an action that was never logged there."""
-    state, action, probability = choices[:3]
-    own = {label: position for position, label in enumerate(log.actions)}
-    action = np.array([own.get(spelled(label), own.get(str(label), -1)) for label in choices.labels], int)[action]
-    keys, wanted = model.census.state * len(own) + model.census.action, state * len(own) + action
-    pair = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
-    logged = (action >= 0) & (keys[pair] == wanted)
-    weights = np.bincount(pair, probability * logged, len(keys)).astype(float)
-    return weights, np.bincount(state, probability * ~logged, len(log.states)).astype(float)
+def _numbered(policy: Any, log: Log) -> Any:
+    """A log lacks what never came up. So where its labels are numbers, an array goes by those and not by position."""
+    if not (isinstance(policy, np.ndarray | list | tuple) and all(map(str.isdecimal, [*log.states, *log.actions]))):
+        return policy
+    if len(policy) <= max(map(int, log.states)):
+        return policy
+    return {
+        state: dict(enumerate(entry)) if np.ndim(entry) else None if entry == -1 else entry
+        for state, entry in enumerate(policy)
+    }
 
 
 def _choices(policy: Policy, log: Log, model: CountedModel) -> Choices:
@@ -127,8 +127,7 @@ def _choices(policy: Policy, log: Log, model: CountedModel) -> Choices:
             f"The policy knows none of the states of {log.name}. It has {listed(policy.states, 3)}, "
             f"and the log has {listed(log.states, 3)}."
         )
-    mdp = counted_mdp(log, model.gamma)
-    states = log.states if isinstance(policy, LabelledPolicy | FunctionPolicy) else [*map(_observation, log.states)]
+    mdp, states = counted_mdp(log, model.gamma), log.states
     rows = mdp.rows._replace(first_pair=mdp.rows.first_pair[: len(states) + 1])  # without the average state
     if choices := choices_of(policy, replace(mdp, rows=rows, states=states, start=None), None):
         return choices
@@ -138,10 +137,3 @@ def _choices(policy: Policy, log: Log, model: CountedModel) -> Choices:
     entries = [(at, action, count / _DRAWS) for (at, action), count in drawn.items() if action is not None]
     state, labels, probability = zip(*entries, strict=True)
     return Choices(np.array(state), np.arange(len(labels)), np.array(probability), labels)
-
-
-def _observation(label: str) -> Any:
-    """A policy that was trained on an environment takes the number or the tuple that the label spells."""
-    with suppress(ValueError, SyntaxError):
-        return ast.literal_eval(label)
-    return label

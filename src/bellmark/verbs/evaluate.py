@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import registry, spaces
 
 from bellmark.core.errors import InputError, whole_number
 from bellmark.core.mdp import MDP
@@ -64,7 +64,8 @@ def evaluate(
         minimize = minimize or getattr(getattr(given[0], "settings", None), "minimize", False)
         horizon = None if horizon is None else whole_number("horizon", horizon)
         return grade_on_model(prepared(on.states, on.actions), on, horizon, minimize, effort, seeds)
-    _refuse("an environment, whose score is its plain return", horizon=horizon, minimize=minimize, gamma=gamma)
+    target = "an environment, whose score is its plain return. To grade its table as a model, pass MDP.from_env(...)"
+    _refuse(target, horizon=horizon, minimize=minimize, gamma=gamma not in (None, 1))
     pixels = getattr(getattr(given[0], "policy", given[0]), "pixels", False) is True
     with Task(on, env_args, pixels=pixels, masks=masks) as task:
         space = task.observation_space
@@ -75,7 +76,8 @@ def evaluate(
 
 def _is_table(source: Any) -> bool:
     if isinstance(source, str):
-        return Path(source).is_file()
+        path = Path(source).expanduser()
+        return path.is_file() or (path.suffix[1:].isalpha() and ":" not in source[2:] and source not in registry)
     return isinstance(source, os.PathLike | list) or hasattr(type(source), "columns")
 
 
