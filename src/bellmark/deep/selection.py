@@ -12,6 +12,7 @@ from bellmark.grading.episodes import Effort
 from bellmark.grading.judge import Judge
 
 _HEATS = (2, 8, 22, 40, 64, 96, 128)  # how many episodes a policy has played when its chances are weighed again
+_SURE = 2.3  # standard errors: more than the usual 2, because many policies get a chance to be lucky
 _FEWEST, _FOR_THE_LEAD = 20, 40  # episodes that confirm a goal, and that are spent on being the best
 
 
@@ -37,7 +38,7 @@ class Score(NamedTuple):
         A rare disaster does not show in a small sample's deviation, so one is counted as if it had happened.
         """
         disaster = self.unseen / (episodes + 1) if episodes < _HEATS[-1] else 0.0
-        return 2 * self.deviation * math.sqrt(1 / episodes + 1 / 100) + disaster
+        return _SURE * self.deviation * math.sqrt(1 / episodes + 1 / 100) + disaster
 
     def confirms(self, goal: float) -> bool:
         return self.episodes >= _FEWEST and self.mean - self._margin(self.episodes) >= goal - 1e-9 * abs(goal)
