@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 # Shares of the training steps that checks may take during a run and by its end. The grade gets the rest.
 _CHECKING, _CHECKING_BY_END = 0.12, 0.17
 _CYCLES_PER_REVIEW = 5
+_PATIENCE_IN_EPISODES = 50
 _EXACT = 10**12  # episodes that an exact score counts as
 _LARGE = 1000  # inputs from which a network gains from a GPU
 
@@ -79,8 +80,8 @@ class DeepAgent(Agent):
 
     def _staleness(self) -> float:
         """1 when the score has not risen for so long that it probably will not. Far from a goal, that takes longer."""
-        selection = self.selection
-        patience = max(self.settings.patience, selection.improved_at)
+        selection, episode = self.selection, self.actors.ended_steps / max(self.episodes, 1)
+        patience = max(self.settings.patience, selection.improved_at, _PATIENCE_IN_EPISODES * episode)
         if selection.goal is not None or not selection.improved_at:
             patience *= 3
         return (self.steps - selection.improved_at) / patience
@@ -142,9 +143,8 @@ class DeepAgent(Agent):
         episode = actors.ended_steps / actors.episodes if actors.episodes else self.steps
         steps = (_CHECKING_BY_END if ending else _CHECKING * (self._spent() or 1)) * self.steps
         if budget.steps or budget.episodes:  # the grade comes first, and a better policy's episodes may be far longer
-            steps = min(
-                steps, GRADING_SHARE * self.steps - 5 * min(self.judge.task.time_limit or math.inf, 10 * episode)
-            )
+            reserve = 5 * min(self.judge.task.time_limit or math.inf, 10 * episode)
+            steps = min(steps, GRADING_SHARE * self.steps - reserve)
         steps -= self.judge.steps
         confirming = budget.open and selection.goal is not None
         if not (confirming or (ending and budget.open)) and steps < (2 if ending else 4) * episode:
