@@ -31,7 +31,7 @@ def started(settings, env):
     return settings.resolved(task, budget).start(Setup(task, Judge(task, seeds[0]), budget, seeds[1]))
 
 
-@pytest.mark.parametrize("settings", VARIANTS, ids=repr)
+@pytest.mark.parametrize("settings", VARIANTS, ids=lambda settings: re.sub(r" at 0x\w+", "", repr(settings)))
 @pytest.mark.parametrize("env", ["Taxi-v4", lambda: Opaque(gym.make("FrozenLake8x8-v1"))], ids=["table", "steps"])
 def test_neither_a_pause_nor_a_restart_changes_a_run(settings, env):
     whole, first, second = (started(settings, env) for _ in range(3))
