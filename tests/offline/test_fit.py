@@ -317,3 +317,14 @@ def test_tic_tac_toe(data):
         )
 
     assert wins(".........") >= 0.95
+
+
+def test_a_risky_action_is_not_advised_where_its_few_rows_were_lucky():
+    rng, advised = np.random.default_rng(0), []
+    for _ in range(10):
+        risky = rng.random(4000) < 0.05
+        reward = np.where(rng.random(4000) < np.where(risky, 0.05, 0.002), -100, 1 + risky)
+        columns = {"episode": range(4000), "state": rng.integers(10, size=4000), "action": risky, "reward": reward}
+        advised += fit(pl.DataFrame(columns), gamma=1).table["action"].to_list()
+    # It is worth -3.1 against 0.8, yet in a third of the states none of its 20 rows shows the loss.
+    assert advised.count("True") <= 5

@@ -6,6 +6,7 @@ import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, Ints
 from bellmark.offline.chains import Chain
+from bellmark.offline.hazards import bad_record, wary_variance
 from bellmark.offline.model import CountedModel, Step, ratio
 
 CAUTION = 0.75
@@ -88,15 +89,15 @@ def best_pairs(model: CountedModel, worth: Floats) -> Ints:
     return tops[np.searchsorted(tops, census.first_pair[:-1])]
 
 
-def advise(model: CountedModel, caution: float) -> Ints:
-    """The pair to choose in each state, or -1 to go on as before."""
+def advise(model: CountedModel, caution: float, tail: float) -> Ints:
+    """The pair to choose in each state, or -1 to go on as before. `tail` is from `tail_rows`."""
     visits, census = model.visits, model.census
     most = np.maximum.reduceat(visits, census.first_pair[:-1])[census.state]
     # A handful of rows may set aside another handful, but not a practice that has many.
     allowed = (visits >= FEW_ROWS) | ((visits >= _LEAST_ROWS) & (FEW_ROWS * visits > most))
     choice, values = np.full(model.census.n_states, -1), model.usual_values
     for _ in range(_ROUNDS):
-        choice, values = _improve(model, caution, allowed, choice, values)
+        choice, values = _improve(model, caution, tail, allowed, choice, values)
         if not len(culprits := loop_makers(model, choice)):
             break
         allowed[choice[culprits]] = False
@@ -107,14 +108,19 @@ def advise(model: CountedModel, caution: float) -> Ints:
     return choice
 
 
-def _improve(model: CountedModel, caution: float, allowed: Bools, choice: Ints, values: Floats) -> tuple[Ints, Floats]:
+def _improve(
+    model: CountedModel, caution: float, tail: float, allowed: Bools, choice: Ints, values: Floats
+) -> tuple[Ints, Floats]:
     """Policy iteration on the hedged model, in which leaving the usual costs `caution` standard errors of its gain."""
+    rows = max(tail - FEW_ROWS, 0)
+    unproven = rows / (model.visits + rows + 1)
     for turn in range(_ROUNDS):
         step = model.look_ahead(values)
         if turn < 3:  # after that the model stays fixed, so that the iteration ends
             variance, trust = doubt(model, step)
-            error = trust * np.sqrt(variance * ratio(1 - model.usual, model.visits))
-            penalty = caution * error
+            wary = wary_variance(model, variance, rows)
+            error = trust * np.sqrt(wary * ratio(1 - model.usual, model.visits))
+            penalty = caution * error + np.maximum(1 - trust, unproven) * bad_record(model, step, variance)
         gain = np.where(allowed, trust * step.advantage - penalty, -np.inf)
         best = best_pairs(model, gain)
         now = np.where(choice < 0, 0, gain[choice])

@@ -18,6 +18,7 @@ from bellmark.offline.advice import CAUTION, advise, best_pairs, outlook
 from bellmark.offline.behaviour import by_model, by_returns, counted
 from bellmark.offline.estimate import Estimate, FitSettings
 from bellmark.offline.export import counted_mdp
+from bellmark.offline.hazards import tail_rows
 from bellmark.offline.intervals import Interval, Units, split, start_influence
 from bellmark.offline.model import CountedModel
 from bellmark.offline.policy import LogPolicy
@@ -76,11 +77,12 @@ def _estimate(log: Log, settings: FitSettings) -> Estimate:
     sign = -1 if minimize else 1
     gains = replace(log, experience=log.experience._replace(reward=-log.experience.reward)) if minimize else log
     model, units = counted(gains, settings.gamma), split(log.experience, log.starts)
+    tail = tail_rows(model)
 
     def learn(model: CountedModel, left_out: Bools | None) -> Ints:
         if settings.caution is None:
             return q_choice(model, left_out, settings.alpha, settings.passes)
-        return advise(model, settings.caution)
+        return advise(model, settings.caution, tail)
 
     usual = by_model(model, units)
     values, logged_score, logged_interval, notes = _behaviour(gains, model, units, usual, settings)

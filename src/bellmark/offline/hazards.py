@@ -1,0 +1,45 @@
+"""Rare, heavy losses. An action whose few rows escaped them looks both good and sure."""
+
+import numpy as np
+
+from bellmark.core.arrays import Floats
+from bellmark.offline.model import CountedModel, Step, ratio
+
+_SAMPLED_ROWS = 500_000
+
+
+def tail_rows(model: CountedModel) -> float:
+    """How many rows it takes to meet the log's losses: the kurtosis of the steps that fall short. 3 if it is normal."""
+    census, values = model.census, model.usual_values
+    step, every = model.look_ahead(values), 1 + len(census.pair_of_step) // _SAMPLED_ROWS
+    state, _, reward, next_state, terminated, _ = census.experience
+    state, reward, next_state, terminated = state[::every], reward[::every], next_state[::every], terminated[::every]
+    expected = (model.reward + model.gamma * step.ahead)[census.pair_of_step[::every]]
+    surprise = reward + model.gamma * np.where(terminated, 0, values[next_state]) - expected
+    variance = ratio(model.by_state(step.scatter), model.state_visits)
+    variance *= variance > 1e-12 * np.abs(values).max() ** 2  # rounding is no risk
+    squares = ratio(surprise**2, variance[state])
+    return 2 * float(np.mean(squares**2 * (surprise < 0) * (terminated | (next_state >= 0))))
+
+
+def wary_variance(model: CountedModel, variance: Floats, rows: float) -> Floats:
+    """Each pair's variance, raised toward that of its state and the log until it rests on well over `rows` rows."""
+
+    def raised(own: Floats, count: Floats, pool: Floats | float) -> Floats:
+        return np.maximum(own, ratio(count * own + rows * pool, count + rows))
+
+    of_state = ratio(model.by_state(model.visits * variance), model.state_visits)
+    of_state = raised(of_state, model.state_visits, float(np.average(variance, weights=model.visits)))
+    return raised(variance, model.visits, of_state[model.census.state])
+
+
+def bad_record(model: CountedModel, step: Step, variance: Floats) -> Floats:
+    """What each pair's action would lose if it did as it does in the other states, less the noise in that. Or 0."""
+    action, rivalled = model.census.action, 1 - model.usual
+
+    def elsewhere(of_pairs: Floats) -> Floats:
+        return np.bincount(action, of_pairs).astype(float)[action] - of_pairs
+
+    loss = -elsewhere(model.visits * step.advantage)
+    noise = np.bincount(action, model.visits * rivalled * variance).astype(float)[action]
+    return rivalled * ratio((loss.clip(0) - ratio(noise, loss)).clip(0), elsewhere(model.visits * rivalled))
