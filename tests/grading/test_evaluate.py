@@ -179,3 +179,10 @@ def test_a_table_takes_a_vector_environments_tuples():
     policy = bm.train("Blackjack-v1", steps=3000, seed=0).policy
     observations, _ = gym.make_vec("Blackjack-v1", 5).reset(seed=0)
     assert policy.batch(observations).tolist() == [policy(each) for each in zip(*observations, strict=True)]
+
+
+def test_a_run_is_refused_on_other_spaces():
+    run = bm.train("FrozenLake-v1", steps=100, seed=0)
+    for env, cause in (("Taxi-v4", "trained with the actions"), ("FrozenLake8x8-v1", "where the policy was trained")):
+        with pytest.raises(bm.InputError, match=cause):
+            bm.evaluate(run, env)

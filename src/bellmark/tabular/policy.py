@@ -53,7 +53,7 @@ class TablePolicy(LearnedPolicy):
             raise InputError(f"The observation {observation!r} is not in {self.space}.") from error
         position = self._positions.get(key, -1)
         if position < 0 and isinstance(self.space, spaces.Discrete) and not self.space.contains(key):
-            raise InputError(f"The observation {observation!r} is not in {self.space}.")
+            raise InputError(f"The observation {observation!r} is not in {self.space}, where the policy was trained.")
         return position
 
     def __call__(self, observation: Any, mask: Any = None, *, step: int = 0) -> Any:

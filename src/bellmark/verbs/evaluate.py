@@ -12,6 +12,7 @@ from gymnasium import registry, spaces
 from bellmark.core.errors import InputError, whole_number
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import Policy
+from bellmark.envs.actions import Actions
 from bellmark.envs.task import Task
 from bellmark.grading.episodes import Effort
 from bellmark.grading.grade import Grade
@@ -69,9 +70,20 @@ def evaluate(
     pixels = getattr(getattr(given[0], "policy", given[0]), "pixels", False) is True
     with Task(on, env_args, pixels=pixels, masks=masks) as task:
         space = task.observation_space
+        _check_fit(getattr(given[0], "policy", given[0]), task)
         states = range(space.start, space.start + space.n) if isinstance(space, spaces.Discrete) else None
         policies, judge = prepared(states, task.actions.labels), Judge(task, seeds)
         return judge.exact(*policies) or judge.play(Either.of(policies), effort).grade(judge.optimum)
+
+
+def _check_fit(policy: Any, task: Task) -> None:
+    """A learned policy chooses among the actions that it was trained with. Features may carry it to other states."""
+    actions = getattr(policy, "actions", None)
+    if isinstance(actions, Actions) and actions.space != task.actions.space:
+        raise InputError(
+            f"The policy was trained with the actions {actions.space}, but {task.name} has {task.actions.space}. "
+            "Grade it on an environment with the same spaces."
+        )
 
 
 def _is_table(source: Any) -> bool:
