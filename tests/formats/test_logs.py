@@ -218,3 +218,9 @@ def test_done_may_hold_the_time_outs_too_but_terminated_may_not():
 def test_quotes_after_a_space_are_no_part_of_a_label(tmp_path):
     (path := tmp_path / "log.csv").write_text('s, a, r, sp\n"a", "go", 1, "b"\n"b", "stop", 2, ""\n')
     assert steps(path) == TWO[:2]
+
+
+def test_steps_that_never_repeat_are_one_history():
+    assert steps("date,s,a,r / 2025-01-02,b,stop,2 / 2025-01-01,a,go,1") == TWO[:2]
+    with pytest.raises(bm.InputError, match="no episode"):
+        steps("date,s,a,r / 2025-01-01,b,stop,2 / 2025-01-01,a,go,1")

@@ -16,6 +16,7 @@ _DAYS = [
     *(mark.join(day) for day in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"), ("%Y", "%m", "%d")) for mark in "/.-"),
     *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y"),
 ]
+_READINGS = [[day for day in _DAYS if not day.startswith(other) or "%B" in day] for other in ("%m", "%d")]
 _CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
 _TIMES = ["", *_CLOCKS, "%H:%M:%S%.f%#z", "%H:%M%#z", "%H:%M:%S%.f %#z"]
 _NUMBERED = r"[A-Za-z]+[ _]?\d{1,3}|\d+ [a-z]+|\d{4}[- ]?[QWMH]\d\d?|\d+(:\d\d){1,2}|\d{8}[T_]\d{6}Z?"
@@ -64,7 +65,10 @@ def arrange(table: Table, rows: Entries) -> tuple[Entries, Bools | None]:
         if rows.next_state is not None:
             return by_step if by_step.linked().sum() > rows.linked().sum() else rows, None
         # Where time turns back only between episodes, sorting would deal those into one another.
-        return by_step if len(steps) > 1 or _turns_back(rows, steps[0], np.less).any() else rows, None
+        rows = by_step if len(steps) > 1 or _turns_back(rows, steps[0], np.less).any() else rows
+    unparted = not table.columns.keys() & {"next_state", "terminated", "truncated"} and (rows.action >= 0).all()
+    if steps and unparted and pl.DataFrame(steps, orient="col").n_unique() == len(table):  # one long history
+        return rows, np.arange(len(table)) == 0
     return rows, None
 
 
@@ -154,16 +158,17 @@ def _numbers_in(column: pl.Series) -> list[Array] | None:
 
 def _times(table: Table, column: pl.Series) -> Ints:
     """Reads every cell day first, and then month first. Where both work, they must agree on the order."""
-    if (form := _form(column.head(1), ["%Y-%m-%d"], " T")) and not (times := _parse(column, form)).null_count():
+    # Usually one format serves the whole column, and a sample rules out the other order of day and month.
+    sample = column.gather_every(1 + len(column) // 2000)
+    forms = {_form(sample, days, " T") for days in _READINGS} - {None}
+    if len(forms) == 1 and (form := forms.pop()) and not (times := _parse(column, form)).null_count():
         return times.to_numpy()
     codes, distinct = factorize(column)
     text = tidy(distinct, guarded=False).str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r" ?(Z|UTC|GMT)$", "+00:00")
     text = text.str.replace(r"^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? |,( \d+:)", "$2").str.replace(r"(:\d\d),", "$1.")
     text = text.str.replace(r"^([A-Za-z]+)[ -](\d{4})$", "1 $1 $2")
     text = text.str.replace(r"^(\d{4}-\d\d)$", "$1-01").str.replace(r"^(\d\d?:)", "2000-01-01 $1")
-    readings = [
-        _read_times(text, [day for day in _DAYS if not day.startswith(other) or "%B" in day]) for other in ("%m", "%d")
-    ]
+    readings = [_read_times(text, days) for days in _READINGS]
     whole = [reading for reading in readings if not reading.null_count()]
     if not whole:
         unread = min(readings, key=pl.Series.null_count).is_null().arg_true()[0]
@@ -186,9 +191,14 @@ def _read_times(text: pl.Series, days: list[str]) -> pl.Series:
     return found
 
 
-def _form(cell: pl.Series, days: list[str], joints: str) -> str | None:
-    forms = (day + (time and joint + time) for day in days for joint in joints for time in _TIMES)
-    return next((form for form in forms if _parse(cell, form).count()), None)
+def _form(cells: pl.Series, days: list[str], joints: str) -> str | None:
+    """The first format that reads all the cells."""
+    marks = set(re.findall(r"[-/.,]", cells[0]))
+    likely = [day for day in days if marks.issuperset(re.findall(r"[-/.,]", day))]
+    forms = (day + (time and joint + time) for day in likely for joint in joints for time in _TIMES)
+    return next(
+        (form for form in forms if _parse(cells[:1], form).count() and not _parse(cells, form).has_nulls()), None
+    )
 
 
 def _parse(text: pl.Series, form: str) -> pl.Series:
