@@ -129,6 +129,9 @@ def changed(array, index, value):
         (P, changed(R, (1, 2), np.inf), {}, "action 2 in state 1 is inf"),
         (P, changed(BY_OUTCOME, (1, 2, 1), np.nan), {}, "action 2 in state 1 is nan"),
         (sp.csr_array(([1.0, 1.0], [0, -1], [0, 1, 2]), shape=(2, 2)), [0, 0], {}, "action 0 in state 1 is not one"),
+        (sp.csr_array(([1.0, 1.0], [0, 2**32], [0, 1, 2]), shape=(2, 2)), [0, 0], {}, "in state 1 is not one"),
+        (P, R, {"states": 4}, "4 different"),
+        (P, R, {"start": ["a"] * 4}, "one probability for each"),
         (P, R.T, {}, r"R has shape \(3, 4\)"),
         (P, 1.0, {}, "R has shape"),
         (FLAT[:-1], R, {}, "pairs="),
@@ -149,3 +152,22 @@ def changed(array, index, value):
 def test_refusals(transitions, rewards, options, message):
     with pytest.raises(bm.InputError, match=message):
         bm.MDP.from_arrays(transitions, rewards, **{"gamma": 0.9} | options)
+
+
+def test_masked_rewards_are_actions_that_are_not_available():
+    hidden = R.max(axis=1, keepdims=True) == R
+    solution = bm.solve(bm.MDP.from_arrays(P.astype(">f8"), np.ma.array(R, mask=hidden), gamma=0.9))
+    np.testing.assert_allclose(solution.q, dense_q(P, np.where(hidden, -np.inf, R)))
+
+
+def test_rescaling_leaves_the_given_matrix_alone():
+    counts = sp.csr_array(FLAT * 8)
+    np.testing.assert_allclose(bm.solve(bm.MDP.from_arrays(counts, R, gamma=0.9, normalize=True)).q, dense_q(P, R))
+    assert (counts.toarray() == FLAT * 8).all()
+
+
+def test_a_series_is_read_by_its_index():
+    backwards = pytest.importorskip("pandas").Series([0.4, 0.3, 0.2, 0.1], index=[3, 2, 1, 0])
+    mdp, ordered = bm.MDP.from_arrays(P, R, gamma=0.9, start=backwards), np.array([0.1, 0.2, 0.3, 0.4])
+    np.testing.assert_allclose(mdp.start, ordered)
+    np.testing.assert_allclose(bm.solve(mdp, horizon=1, closing=backwards).q, R + 0.9 * P @ ordered)

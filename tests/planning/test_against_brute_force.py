@@ -168,3 +168,21 @@ def test_values_of_a_given_policy(gamma):
         np.testing.assert_allclose(policy_values(mdp.rows, np.array(weights), gamma), truth, atol=1e-12)
         if gamma < 1:
             np.testing.assert_allclose(policy_values(mdp.rows, np.array(weights), gamma, 10**9), truth, atol=1e-12)
+
+
+@pytest.mark.parametrize("penalty", [1e12, 1e30])
+def test_a_huge_closing_penalty_blurs_only_the_states_that_must_pay_it(penalty):
+    for seed in SEEDS[:40]:
+        mdp, table = random_model(seed, 1)
+        best = earned = [Fraction(-penalty * (state == 0)) for state in range(len(table))]
+        solution = bm.solve(mdp, horizon=5, closing=np.array(best, float))
+
+        def q(row, values):
+            return row[0] + sum(p * values[t] for t, p in row[1].items())
+
+        for step in reversed(range(5)):
+            best = [max((q(row, best) for row in choices.values()), default=0) for choices in table]
+            earned = [q(row, earned) for row in chain_of(table, solution.policy.choices[step])]
+        for truth in (best, earned):
+            assert_within_bound(solution, truth)
+            assert solution.values == pytest.approx(np.array(truth, float), rel=1e-6, abs=1e-6)

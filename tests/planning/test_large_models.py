@@ -44,11 +44,13 @@ MODELS = {
     "garnet": lambda: garnet(1000, 8, 8),
     "far-sighted garnet": lambda: garnet(1000, 8, 8, gamma=0.999999),
     "deterministic garnet": lambda: garnet(2000, 3, 1, gamma=0.999),
+    "narrow garnet": lambda: garnet(2000, 2, 2),
     "maze": lambda: maze(70),
     "inventory": lambda: inventory(250, 30, 8.0),
     "far-sighted inventory": lambda: inventory(250, 30, 8.0, gamma=0.99999),
     "nearly repeated rows": nearly_repeated_rows,
     "queues": lambda: queues(60),
+    "short-sighted queues": lambda: queues(60, gamma=0.9),
     "replacement": lambda: replacement(10_000),
     "ring": ring,
     "corridor": corridor,
@@ -175,11 +177,27 @@ def test_a_policy_that_takes_astronomically_long_is_still_valued_exactly():
         bm.solve(mdp)
 
 
-def test_memory_stays_within_half_as_much_again():
-    P, R, gamma = problem = garnet(20_000)
-    bm.solve(bm.MDP.from_arrays(*garnet(1000)[:2], gamma=gamma))
+@pytest.mark.parametrize("shape", [(10, 10), (5, 5), (4, 5), (2, 20)])
+def test_memory_stays_within_half_as_much_again(shape, monkeypatch):
+    P, R, gamma = garnet(20_000, *shape)
+    usual = bm.solve(bm.MDP.from_arrays(P, R, gamma=gamma))
+    monkeypatch.setattr("bellmark.planning.backups._LARGE", 0)
+    bm.solve(bm.MDP.from_arrays(*garnet(1000, *shape)[:2], gamma=gamma))
     tracemalloc.start()
-    bm.solve(bm.MDP.from_arrays(P, R, gamma=problem.gamma))
+    lean = bm.solve(bm.MDP.from_arrays(P, R, gamma=gamma))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak <= 0.5 * (P.data.nbytes + P.indices.nbytes + P.indptr.nbytes + R.nbytes)
+    assert np.abs(lean.values - usual.values).max() <= lean.error_bound + usual.error_bound
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_clusters_that_barely_meet_with_hardly_any_discount(seed):
+    """A rough evaluation can miss by its residual / (1 − γ) here, and each round can multiply that."""
+    rng, here = np.random.default_rng(seed), np.arange(900)[:, None, None]
+    successors = (here // 20 * 20 + rng.integers(21, size=(900, 5, 2))) % 900
+    problem = assemble(successors, rng.dirichlet([0.3, 0.3], (900, 5)), -here[:, 0] / 900 - rng.random(5), 1 - 1e-8)
+    solution = bm.solve(bm.MDP.from_arrays(problem.P, problem.R, gamma=problem.gamma))
+    values, regret = earned(problem, solution.actions)
+    assert solution.values == pytest.approx(values.astype(float), rel=1e-9)
+    assert regret <= 1e-6

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from bellmark.core.arrays import Array, Floats, Ints
 from bellmark.core.errors import InputError, quoted, unknown
 from bellmark.core.outcomes import check_size, checked_rows, floats, pair_name, with_outcome_rewards
-from bellmark.core.rows import Indices, Rows, offsets
+from bellmark.core.rows import MAX_TRANSITIONS, Indices, Rows, offsets
 
 LAYOUTS = ("state-first", "action-first")
 _SHAPES = "(S·A, S), (S, A, S) or (A, S, S), or be a list of A matrices of shape (S, S)"
@@ -62,7 +62,7 @@ def read_matrix(P: Any, layout: str | None, pairs: Any) -> Matrix:
 def labels(kind: str, given: Any, count: int) -> Sequence[Hashable]:
     if given is None:
         return range(count)
-    names = given.tolist() if isinstance(given, np.ndarray) else list(given)
+    names = given.tolist() if isinstance(given, np.ndarray) else list(given) if np.iterable(given) else []
     if len(names) != count or not all(isinstance(name, Hashable) for name in names) or len(set(names)) != count:
         raise InputError(f"{kind} must hold {count:,} different, hashable labels, one for each of P's {kind}.")
     return names
@@ -106,7 +106,7 @@ def _rows(
             f"The reward of {describe(pair)} is {rows.reward[pair]:g}. "
             "It must be a finite number, or -inf for an action that is not available."
         )
-    rows = checked_rows(rows, describe, normalize=normalize)
+    rows = checked_rows(rows, describe, normalize=normalize, own=not np.may_share_memory(rows.probability, csr.data))
     if not by_outcome:
         return rows, None
     source = np.arange(len(rows.action)) if kept is None else kept
@@ -128,12 +128,14 @@ def _flattened(name: str, array: Any) -> tuple[Any, tuple[int, ...]]:
             [shape] = {(len(parts), *part.shape) for part in parts}
             array = sp.vstack(parts, format="csr")
         else:
+            if np.ma.is_masked(array):  # what is masked is not there: no outcome, or no such action
+                array = array.astype(float).filled(0 if name == "P" else -np.inf)
             array = array if sp.issparse(array) else np.asarray(array)
             shape = array.shape
-        if array.dtype.kind not in "biuf" or array.dtype == np.float16:
+        if array.dtype.kind not in "biuf" or array.dtype == np.float16 or not array.dtype.isnative:
             array = array.astype(float, casting="unsafe" if array.dtype == object else "safe")
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must be an array of real numbers, or a list of matrices of one shape.") from None
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{name} must be an array of real numbers, or a list of matrices of one shape.") from error
     return array.reshape((shape[0] * shape[1], shape[2])) if array.ndim == 3 else array, shape
 
 
@@ -201,4 +203,6 @@ def _available_rows(rows: Rows, available: Any, n_actions: int) -> tuple[Rows, I
 
 def _indices(array: Array) -> Indices:
     """int32 is viewed, not copied. A negative index becomes a huge one, which is refused."""
+    if array.dtype.itemsize > 4 and array.view(np.uint64).max() > MAX_TRANSITIONS:
+        array = np.minimum(array.view(np.uint64), 2**32 - 1)  # or it could wrap round to a valid one
     return np.require(array.view(np.uint32) if array.dtype == np.int32 else array, np.uint32, ("C", "A", "W"))

@@ -128,13 +128,16 @@ class MDP:
     def starting(self, start: Any) -> Self:
         """The same model, starting from one state, from {state: probability}, or from an array over `states`."""
         weights = np.zeros(len(self.states))
-        if isinstance(start, Mapping):
+        if hasattr(start, "items"):  # a pandas Series too, whose index names the states
             for state, probability in start.items():
                 weights[self.index(state)] += number(f"The start probability of {state}", probability, 0)
         elif isinstance(start, Hashable):
             weights[self.index(start)] = 1
         else:
-            weights = np.asarray(start, dtype=float)
+            try:
+                weights = np.asarray(start, dtype=float)
+            except (TypeError, ValueError):
+                weights = np.empty(0)
             if weights.shape != (len(self.states),) or not (weights >= 0).all():
                 raise InputError(f"start needs one probability for each of the {len(self.states):,} states.")
         if not abs(weights.sum() - 1) <= SUM_TOLERANCE:

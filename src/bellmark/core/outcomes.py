@@ -77,14 +77,17 @@ def check_size(transitions: int) -> None:
         raise InputError(f"A model needs from 1 to {MAX_TRANSITIONS:,} transitions, and this has {transitions:,}.")
 
 
-def checked_rows(rows: Rows, describe: Describe, *, normalize: bool = False) -> Rows:
-    """The rows with positive probabilities that add up to 1. Rows that are so already are not copied."""
+def checked_rows(rows: Rows, describe: Describe, *, normalize: bool = False, own: bool = False) -> Rows:
+    """The rows with positive probabilities that add up to 1. Rows that are so already are not copied.
+
+    With `own`, nobody else holds the probabilities, and they are rescaled in place.
+    """
     parts = in_slices(_inspect, len(rows.action), len(rows.probability), rows)
     if max(last for _, _, last in parts) >= rows.n_states:
         outcome = np.argmax(rows.next_state >= rows.n_states)
         raise InputError(f"A next state of {_describe_outcome(rows, describe, outcome)} is not one of the states.")
     inexact, not_positive = sum(part[0] for part in parts), sum(part[1] for part in parts)
-    if inexact or not_positive:
+    if not_positive or (inexact and rows.probability.max() == np.inf):
         valid = np.isfinite(rows.probability) & (rows.probability >= 0)
         _require(rows, describe, "probability", rows.probability, valid, "from 0 to 1")
     if inexact:
@@ -94,8 +97,8 @@ def checked_rows(rows: Rows, describe: Describe, *, normalize: bool = False) -> 
             pair = int(wrong.argmax())
             entries = np.arange(rows.first_outcome[pair], rows.first_outcome[pair + 1])
             raise wrong_sum(f"The probabilities of {describe(pair, entries)}", totals[pair])
-        rescaled = np.repeat(totals, np.diff(rows.first_outcome))
-        rows = rows._replace(probability=np.divide(rows.probability, rescaled, out=rescaled))
+        rows = rows if own else rows._replace(probability=rows.probability.copy())
+        in_slices(_rescale, len(totals), len(rows.probability), rows, totals)
     if not_positive:
         possible = rows.probability > 0
         first_outcome = offsets(np.add.reduceat(possible, rows.first_outcome[:-1], dtype=np.uint32))
@@ -184,6 +187,13 @@ def _inspect(rows: Rows, start: int, stop: int) -> tuple[int, int, int]:
                 total += rows.probability[outcome]
             inexact += not abs(total - 1) <= (size / 2 + SPARE_ROUNDING) * EPSILON
     return inexact, not_positive, int(last)
+
+
+@hot
+def _rescale(rows: Rows, totals: Floats, start: int, stop: int) -> None:
+    for pair in range(start, stop):
+        for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
+            rows.probability[outcome] /= totals[pair]
 
 
 @hot

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bellmark.core.arrays import Bools, Floats, Ints
+from bellmark.core.jit import hot
 
 Indices = NDArray[np.uint32]
 
@@ -44,12 +45,11 @@ class Rows(NamedTuple):
 
     def select(self, pairs: Ints, states: Ints, n_states: int) -> "Rows":
         """A copy with only `pairs`, as the pairs of `states`, which must not decrease."""
-        starts = self.first_outcome[pairs].astype(np.int64)
-        sizes = self.first_outcome[pairs + 1] - starts
-        first_outcome = offsets(sizes)
-        outcomes = np.repeat(starts - first_outcome[:-1], sizes) + np.arange(first_outcome[-1])
+        pairs = pairs.astype(np.int64, copy=False)
+        first_outcome = offsets(self.first_outcome[1:][pairs] - self.first_outcome[pairs])
         first_pair = offsets(np.bincount(states, minlength=n_states))
-        kept = (self.next_state[outcomes], self.probability[outcomes])
+        kept = np.empty(first_outcome[-1], np.uint32), np.empty(first_outcome[-1])
+        _copy_outcomes(self.first_outcome, self.next_state, self.probability, pairs, *kept)
         return Rows(first_pair, self.action[pairs], self.reward[pairs], first_outcome, *kept)
 
 
@@ -58,3 +58,14 @@ def offsets(counts: NDArray[np.integer]) -> Indices:
     first = np.zeros(len(counts) + 1, np.uint32)
     np.cumsum(counts, out=first[1:])
     return first
+
+
+@hot
+def _copy_outcomes(
+    first: Indices, next_state: Indices, probability: Floats, pairs: Ints, to_state: Indices, to_probability: Floats
+) -> None:
+    place = 0
+    for pair in pairs:
+        for outcome in range(first[pair], first[pair + 1]):
+            to_state[place], to_probability[place] = next_state[outcome], probability[outcome]
+            place += 1

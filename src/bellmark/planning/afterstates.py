@@ -11,7 +11,7 @@ from bellmark.core.arrays import Array, Floats, Ints
 from bellmark.core.jit import hot
 from bellmark.core.rows import Indices, Rows
 from bellmark.core.threads import in_slices
-from bellmark.planning.backups import action_value
+from bellmark.planning.backups import expectation
 from bellmark.planning.prefetch import prefetch
 
 _WIDE = 12  # outcomes a pair; reading fewer costs no more than looking up an afterstate
@@ -22,15 +22,14 @@ _MEMORY = 2**16  # rows that a search remembers at a time
 class Afterstates(NamedTuple):
     rows: Rows
     """The model with one sure outcome for each pair: its afterstate, numbered on from the states."""
-    unpaid: Rows
-    """The model as it was, with no rewards."""
+    original: Rows
     examples: Ints
     """A pair for each afterstate."""
 
     def extended(self, values: Floats) -> Floats:
         """The values of the states, and then those of the afterstates."""
         known = np.concatenate([values, np.empty(len(self.examples))])
-        _expect(self.unpaid, self.examples, values, known[len(values) :])
+        _expect(self.original, self.examples, values, known[len(values) :])
         return known
 
 
@@ -53,13 +52,13 @@ def afterstates(rows: Rows) -> Afterstates | None:
     first, number = np.flatnonzero(twin == own[:-1]), np.empty(n_pairs, np.uint32)
     number[first] = rows.n_states + np.arange(len(first))
     through = Rows(*rows[:3], own, number.take(twin), np.ones(n_pairs))
-    return Afterstates(through, rows._replace(reward=np.zeros(n_pairs)), first)
+    return Afterstates(through, rows, first)
 
 
 @hot
-def _expect(unpaid: Rows, pairs: Ints, values: Floats, expected: Floats) -> None:
+def _expect(rows: Rows, pairs: Ints, values: Floats, expected: Floats) -> None:
     for place in range(len(pairs)):
-        expected[place] = action_value(unpaid, pairs[place], 1.0, values)
+        expected[place] = expectation(rows, pairs[place], values)
 
 
 @hot

@@ -8,16 +8,17 @@
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from bellmark.core.arrays import Floats
 from bellmark.core.rows import Indices
 from bellmark.planning.backups import Bellman, Iterate, Pairs
-from bellmark.planning.chains import PolicyChain, sweep_until
 from bellmark.planning.evaluation import Evaluator
 from bellmark.planning.graphs import routes
 from bellmark.planning.multigrid import DENSE_STATES
+from bellmark.planning.sweeps import Sweeper
 from bellmark.planning.textbook import Progress, policy_iteration
 
 _ROUGHEST = 0.2  # the share of the residual that an evaluation may leave; less, as fewer actions change
@@ -34,11 +35,16 @@ def auto(bellman: Bellman, policy: Pairs | None = None, aim: float = 0.0) -> Ite
 class _Adaptive:
     def __init__(self, bellman: Bellman, aim: float) -> None:
         self.bellman, self.aim, self.evaluator = bellman, aim, Evaluator(bellman)
-        self.swept = PolicyChain(bellman.rows, bellman.gamma) if bellman.n > DENSE_STATES else None
+        self.swept = Sweeper(bellman) if bellman.n > DENSE_STATES else None
         self.rising = False
         # With many actions, a backup costs far more than an evaluation, so it pays to need fewer.
         self.roughest = min(_ROUGHEST, 2 * bellman.n / len(bellman.rows.reward))
         self.order: Indices | None = None
+
+    @cached_property
+    def limits(self) -> tuple[float, float]:
+        best, steps = self.bellman.best_reward, 1 / (1 - self.bellman.gamma)
+        return best.min() * steps, best.max() * steps
 
     def evaluate(self, current: Iterate, progress: Progress) -> tuple[Floats, Pairs]:
         rounds, changed, stale = progress
@@ -48,6 +54,7 @@ class _Adaptive:
             values = self._sweep(self.swept, current, sharpness * min(self.roughest, 100 * changed**2), floor)
             if not self.swept:
                 current = self._head_for_goal(current, values)
+                del values
         if not self.swept:
             self.rising &= changed > 2e-4 and rounds < _PATIENCE
             if self.bellman.gamma == 1:  # values that overshoot would draw the policy to where it barely ends
@@ -57,7 +64,9 @@ class _Adaptive:
             else:
                 accuracy = max(sharpness * min(self.roughest, max(10 * changed, 3e-4)) * current.size, floor)
                 step = self.evaluator.solve(current.policy, current.residual, accuracy)
-            values = current.values + step
+            values = np.add(current.values, step, out=step)
+            if self.bellman.gamma < 1:  # V* lies in this range, and rough solves can overshoot it further each round
+                values.clip(*self.limits, out=values)
         if changed and rounds and rounds % _PATIENCE == 0:
             self._order_back_from_best(values)
         # Near the end these backups can hold back the large steps of policy iteration, so they take turns.
@@ -65,13 +74,12 @@ class _Adaptive:
             self.bellman.gauss_seidel(values, self.order)
         return values, current.policy
 
-    def _sweep(self, swept: PolicyChain, current: Iterate, reduction: float, floor: float) -> Floats:
+    def _sweep(self, swept: Sweeper, current: Iterate, reduction: float, floor: float) -> Floats:
         gamma, (values, policy, residual, low, high, _) = self.bellman.gamma, current
         if high - low <= 4 * floor and (low > 0 or high < 0):  # only a constant is left, and there is no terminal state
             return values + residual + gamma / (1 - gamma) * (low + high) / 2
         values = values.copy()
-        swept.follow(policy)
-        if not sweep_until(swept.chain, values, residual, max(reduction * (high - low), 3 * floor)):
+        if not swept.sweep(policy, values, residual, max(reduction * (high - low), 3 * floor), 3 * floor):
             self.swept = None
         return values
 

@@ -16,6 +16,8 @@ from bellmark.planning.prefetch import AHEAD, prefetch, prefetch_row
 
 Pairs = NDArray[np.int32]
 
+_LARGE = 10_000_000  # transitions
+
 
 class Iterate(NamedTuple):
     """Values V, with what one backup says about them."""
@@ -53,6 +55,8 @@ class Bellman:
         # To the error of a row's total, its sum of k products adds at most k ε / 2, and the discount, the reward
         # and the residual round once each.
         self.rounding = (1.5 * widest + SPARE_ROUNDING + 4) * EPSILON
+        self.lean = self.work > _LARGE and len(rows.reward) < 8 * self.n
+        """Whether to trade some speed for memory. With few actions, a policy's rows are much of the model."""
 
     def backup(self, values: Floats, margin: float = 0.0) -> Iterate:
         """Actions within `margin` of each other count as tied, and the first of them is taken."""
@@ -70,7 +74,8 @@ class Bellman:
 
     def following(self, values: Floats, policy: Pairs) -> Iterate:
         """The residual of `policy`, greedy or not. It bounds that policy's values and not the optimal ones."""
-        residual = np.where(policy < 0, 0, action_values(self.rows, self.gamma, values)[policy]) - values
+        residual = np.empty(self.n)
+        in_slices(_residuals, self.n, self.n, self.rows, self.gamma, values, policy, residual)
         return self.iterate(values, policy, residual, [(residual.min(), residual.max(), np.abs(values).max())])
 
     def iterate(self, values: Floats, policy: Pairs, residual: Floats, parts: list[tuple[float, ...]]) -> Iterate:
@@ -102,12 +107,27 @@ def advantages(rows: Rows, gamma: float, values: Floats) -> tuple[Floats, Floats
 
 
 @hot
-def action_value(rows: Rows, pair: int, gamma: float, values: Floats) -> float:
-    """Q(s, a) = R(s, a) + γ Σ P(s′|s, a) V(s′)."""
+def expectation(rows: Rows, pair: int, values: Floats) -> float:
+    """Σ P(s′|s, a) V(s′)."""
     future = 0.0
     for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
         future += rows.probability[outcome] * values[rows.next_state[outcome]]
-    return rows.reward[pair] + gamma * future
+    return future
+
+
+@hot
+def action_value(rows: Rows, pair: int, gamma: float, values: Floats) -> float:
+    """Q(s, a) = R(s, a) + γ Σ P(s′|s, a) V(s′)."""
+    return rows.reward[pair] + gamma * expectation(rows, pair, values)
+
+
+@hot
+def _residuals(
+    rows: Rows, gamma: float, values: Floats, policy: Pairs, residual: Floats, start: int, stop: int
+) -> None:
+    for state in range(start, stop):
+        q = action_value(rows, policy[state], gamma, values) if policy[state] >= 0 else 0.0
+        residual[state] = q - values[state]
 
 
 @hot

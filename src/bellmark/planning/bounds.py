@@ -38,6 +38,19 @@ def span_answer(current: Iterate, gamma: float) -> Answer:
     return Answer(current.values + current.residual + shift, current.policy, bound)
 
 
+def corrected(rows: Rows, gamma: float, answer: Answer, tol: float) -> Answer:
+    """For γ < 1, a quicker and looser form of `enclosed`: one solve, and the largest rounding error at every step."""
+    reward, error = advantages(rows, gamma, answer.values)
+    rounding = error.max() / (1 - gamma) + 2 * EPSILON * np.abs(answer.values).max()
+    if not rounding < tol / 2:
+        return answer
+    for current in auto(Bellman(rows._replace(reward=reward), gamma), answer.policy, tol * (1 - gamma) / 2):
+        if span_bound(current, gamma)[1] + rounding <= tol:
+            correction, policy, bound = span_answer(current, gamma)
+            return Answer(answer.values + correction, policy, bound + rounding)
+    return answer
+
+
 def enclosed(rows: Rows, gamma: float, answer: Answer, tol: float) -> Answer:
     """A proven answer near the given one, within `tol` if float64 allows. At γ = 1 the given policy must end.
 
@@ -89,7 +102,8 @@ def _upper_correction(rows: Rows, gamma: float, values: Floats, lower: Iterate, 
 def _correction(rows: Rows, gamma: float, values: Floats, policy: Pairs, slack: float) -> Iterate:
     """W⁺, or W⁻ for a negative slack: an iterate well within the slack, or else the last there is."""
     reward, error = advantages(rows, gamma, values)
-    reward += np.copysign(error, slack) + slack * (1 + 4 * EPSILON)
+    reward += np.add(np.copysign(error, slack, out=error), slack * (1 + 4 * EPSILON), out=error)
+    del error
     bellman, aim = Bellman(rows._replace(reward=reward), gamma), abs(slack) / 4
     for current in auto(bellman, policy, aim):
         if current.size <= aim:

@@ -14,8 +14,6 @@ from bellmark.planning.prefetch import AHEAD, prefetch_row
 
 Solver = Callable[[Floats], Floats]
 
-_SLOW_RATE = 0.9  # where sweeps shrink the residual by less, the Krylov solver is quicker
-
 
 class Chain(NamedTuple):
     """Row i of the system reads leak[i] x[i] + Σ weight (x[i] − x[target]) = b[i].
@@ -66,21 +64,6 @@ def chain_of(rows: Rows, gamma: float, policy: Pairs) -> Chain:
     follower = PolicyChain(rows, gamma)
     follower.follow(policy)
     return follower.chain
-
-
-def sweep_until(chain: Chain, values: Floats, residual: Floats, span: float) -> bool:
-    """V ← T_π V in place, until the residual's max − min is at most `span`. Gives up, with False, if that is slow."""
-    n, spans = len(values), [np.inf] * 5
-    buffers, step = np.empty((2, n)), residual
-    values += step
-    while spans[-1] > span:
-        if spans[-1] > _SLOW_RATE**4 * spans[-5]:
-            return False
-        following = buffers[len(spans) % 2]
-        lows, highs = zip(*in_slices(_sweep, n, len(chain.target), chain, step, following, values), strict=True)
-        spans.append(max(highs) - min(lows))
-        step = following
-    return True
 
 
 def dense_solver(chain: Chain) -> Solver:
@@ -163,20 +146,6 @@ def _copy_rows(
         while entry < chain.first[row + 1]:
             chain.target[entry], chain.weight[entry] = row, 0
             entry += np.uint64(1)
-
-
-@hot
-def _sweep(chain: Chain, step: Floats, following: Floats, values: Floats, start: int, stop: int) -> tuple[float, float]:
-    """Each sweep changes V by γ P_π times the change of the sweep before."""
-    low, high = np.inf, -np.inf
-    for row in range(start, stop):
-        change = 0.0
-        for entry in range(chain.first[row], chain.first[row + 1]):
-            change += chain.weight[entry] * step[chain.target[entry]]
-        following[row] = change
-        values[row] += change
-        low, high = min(low, change), max(high, change)
-    return low, high
 
 
 @hot

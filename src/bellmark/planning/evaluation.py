@@ -1,6 +1,6 @@
 """Policy evaluation, by the cheapest solver that has not yet proved too slow for the model."""
 
-from itertools import islice
+from itertools import count
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from bellmark.planning.chains import Chain, PolicyChain, chain_of, dense_solver,
 from bellmark.planning.graphs import chosen_pairs, routes
 from bellmark.planning.multigrid import DENSE_STATES, Level
 
-_PLAIN_STEPS = 4  # enough where nearly everything flows one way
+# For plain Gauss-Seidel, then with aggregation: the steps that it gets, and the gain a step that earns it more.
+_TRIALS = {False: (4, 0.5), True: (8, 0.8)}
+_STEPS_IN_OLD_ORDER = 20
 _MOST_STEPS = 1000
 
 
@@ -33,8 +35,16 @@ class Evaluator:
             return b
         if self.stalls < 2:
             ordered, x = self._ordered(policy, again=self.aggregating), np.zeros(self.n)
-            if self._iterate(ordered.level(policy), x, ordered.inward(b, 1 / scale), residual / scale):
+            level, left = ordered.level(policy), ordered.inward(b, 1 / scale)
+            old = (policy != ordered.made_for).any()
+            budget = _STEPS_IN_OLD_ORDER if old else _steps_worth_taking(level.chain)
+            if self._iterate(level, x, left, residual / scale, budget):
                 return ordered.outward(x, scale)
+            if old:  # a short run of states that now flow against the order is enough to stall it
+                x, left = ordered.outward(x, scale), ordered.outward(left * level.diagonal, scale)
+                self.ordered, self.aggregating = None, False
+                del ordered, level
+                return x + self.solve(policy, left, residual)
             self.stalls += 1
         return sparse_solver(chain_of(self.rows, self.gamma, policy))(b)
 
@@ -45,22 +55,29 @@ class Evaluator:
 
     def _ordered(self, policy: Pairs, *, again: bool) -> "_Ordered":
         if self.ordered is None or (again and np.count_nonzero(policy != self.ordered.made_for) > self.n / 4):
+            self.ordered = None  # or there would be two in memory
             self.ordered = _Ordered(self.rows, self.gamma, policy)
         return self.ordered
 
-    def _iterate(self, level: Level, x: Floats, left: Floats, residual: float) -> bool:
-        """Whether the Krylov method got there in about the time that sparse LU would take."""
+    def _iterate(self, level: Level, x: Floats, left: Floats, residual: float, budget: int) -> bool:
+        """Whether the Krylov method got there within `budget` steps.
 
-        def reached() -> bool:
-            return level.largest(left) <= residual
-
-        if not self.aggregating:
-            # A first step can leave a small residual in a few much-visited states, and so a large error.
-            if any(reached() for _ in islice(level.steps(x, left, aggregate=False), 1, _PLAIN_STEPS)) or reached():
-                return True
-            self.aggregating = True
-        steps = islice(level.steps(x, left, aggregate=True), _steps_worth_taking(level.chain))
-        return any(reached() for _ in steps) or reached()
+        Aggregation is needed where flow circulates and does harm where it runs one way, so the two take turns.
+        """
+        for turn in count():
+            (patience, rate), largest = _TRIALS[self.aggregating], level.largest(left)
+            pace = largest / rate
+            for steps, _ in enumerate(level.steps(x, left, aggregate=self.aggregating), 1):
+                largest, pace, budget = level.largest(left), pace * rate, budget - 1
+                # A first plain step can leave a small residual in a few much-visited states, and so a large error.
+                if largest <= residual and (steps > 1 or self.aggregating):
+                    return True
+                if budget < 0 or (steps >= patience << turn // 2 and not largest < pace):
+                    break
+            if largest <= residual or (budget := budget - 1) < 0:
+                break
+            self.aggregating = not self.aggregating
+        return largest <= residual
 
 
 class _Ordered:
@@ -102,8 +119,11 @@ def _gather(source: Floats, places: Indices, factor: float, result: Floats) -> N
 
 
 def _steps_worth_taking(chain: Chain) -> int:
-    """LU is cheap where the moves are short in this order, and out of the question where they go anywhere."""
+    """Those that take about as long as sparse LU.
+
+    That is cheap where the moves are short in this order, and out of the question where they go anywhere.
+    """
     n = len(chain.leak)
     sample = np.arange(0, n, 1 + n // 1000)
     sample = sample[chain.first[sample] < chain.first[sample + 1]]
-    return min(20 + int(2 * np.abs(chain.target[chain.first[sample]] - sample).sum() / (len(sample) + 1)), _MOST_STEPS)
+    return min(30 + int(2 * np.abs(chain.target[chain.first[sample]] - sample).sum() / (len(sample) + 1)), _MOST_STEPS)

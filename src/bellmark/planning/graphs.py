@@ -10,8 +10,10 @@ from bellmark.core.jit import hot
 from bellmark.core.rows import Indices, Rows
 from bellmark.planning.backups import Pairs
 
-Shares = NDArray[np.float32]
+Shares = NDArray[np.uint16]
+"""Probabilities, in units of 1 / _WHOLE."""
 
+_WHOLE = 60_000
 _PLACED = 4  # after the three queues of `_walk_back`
 
 
@@ -42,12 +44,12 @@ def inflow(rows: Rows, allowed: Bools) -> Inflow:
     first, owner = np.zeros(rows.n_states + 2, np.uint32), rows.pair_states()
     _count_entries(rows, allowed, owner, first)
     np.cumsum(first, out=first)
-    flow = Inflow(first, np.empty(first[-1], np.uint32), np.empty(first[-1], np.float32), owner)
+    flow = Inflow(first, np.empty(first[-1], np.uint32), np.empty(first[-1], np.uint16), owner)
     _reverse(rows, allowed, flow)
     return flow
 
 
-def routes(rows: Rows, allowed: Bools, goals: Bools, *, sure: float = 0.5, flow: Inflow | None = None) -> Routes:
+def routes(rows: Rows, allowed: Bools, goals: Bools, *, sure: float = 0.6, flow: Inflow | None = None) -> Routes:
     """A search back from the goals, and then from loops among the states that it has not reached.
 
     It is breadth-first, but prefers a state with a pair that sends the share `sure`, or failing that a half, of its
@@ -58,7 +60,7 @@ def routes(rows: Rows, allowed: Bools, goals: Bools, *, sure: float = 0.5, flow:
     queues, ends = np.empty((3, n), np.uint32), np.zeros((2, 3), np.int64)
     ends[1, 2] = goals.sum()
     queues[2, : ends[1, 2]] = np.flatnonzero(goals)
-    level, sent = goals.astype(np.int8) * 3, np.zeros(len(allowed), np.float32)
+    level, sent = goals.astype(np.int8) * 3, np.zeros(len(allowed), np.uint16)
     _walk_back(rows, allowed, flow, sure, level, sent, queues, ends[0], ends[1], found)
     return found
 
@@ -94,7 +96,7 @@ def end_components(rows: Rows, allowed: Bools) -> tuple[Ints, Bools]:
         if not inside.any():
             return np.arange(n), inside
         component = np.full(n, -1)
-        _strong_components(flow, inside, component, np.zeros((5, n), np.int64))
+        _strong_components(flow, inside, component, np.zeros((5, n), np.int32))
         if not _drop_crossings(flow, inside, component):
             return component, inside
 
@@ -121,14 +123,16 @@ def _reverse(rows: Rows, allowed: Bools, flow: Inflow) -> None:
     """`flow.first` comes in shifted by one place, and serves as each state's cursor."""
     for pair in range(len(allowed)):
         if allowed[pair]:
-            moving = 0.0
+            moving, total = 0.0, 0.0
             for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
                 moving += rows.probability[outcome] * (rows.next_state[outcome] != flow.owner[pair])
             for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
                 target = rows.next_state[outcome]
                 if target != flow.owner[pair]:
                     entry = flow.first[target + 1]
-                    flow.pair[entry], flow.share[entry] = pair, rows.probability[outcome] / moving
+                    earlier, total = np.uint16(total / moving * _WHOLE), total + rows.probability[outcome]
+                    # A difference of rounded totals, so that the shares of a pair add up to the whole.
+                    flow.pair[entry], flow.share[entry] = pair, np.uint16(total / moving * _WHOLE) - earlier
                     flow.first[target + 1] = entry + 1
 
 
@@ -165,7 +169,7 @@ def _walk_back(
             source = flow.owner[pair]
             if level[source] < 3 and allowed[pair]:
                 sent[pair] += flow.share[entry]
-                queue = 2 if sent[pair] >= sure else 1 if sent[pair] >= 0.5 else 0
+                queue = 2 if sent[pair] >= sure * _WHOLE else 1 if sent[pair] >= _WHOLE // 2 else 0
                 if from_goals and (queue >= level[source] or sent[pair] > sent[found.policy[source]]):
                     found.policy[source] = pair
                 if queue >= level[source]:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bellmark.core.arrays import Floats
 from bellmark.core.jit import hot
@@ -12,53 +13,74 @@ from bellmark.planning.afterstates import afterstates
 from bellmark.planning.backups import Bellman, Iterate, Pairs, action_value
 from bellmark.planning.prefetch import AHEAD, prefetch_row
 
+_NARROW = 25  # transitions a state; reading them all costs less than choosing which to read
 _BLOCK = 4096  # pairs; their list stays in the first-level cache
 
 
 class _Ceilings(NamedTuple):
     """Two upper bounds on Q(p) that need no look at its row: `of_pair[p] + drift`, and R(p) + `top`."""
 
-    of_pair: Floats  # Q when it was last computed, less the drift then
+    of_pair: NDArray[np.float32]  # Q when it was last computed, less the drift then, rounded up
     drift: float  # when V rises by at most d, no Q rises by more than γ d; this adds up those rises
     top: float  # γ max V
 
 
 class Improver:
-    """Remembers enough of each backup to skip most of the next."""
+    """Remembers enough of each backup to skip most of the next, in a model that is wide enough for that to pay."""
 
     def __init__(self, bellman: Bellman) -> None:
-        self.bellman, self.seen, self.size = bellman, np.zeros(bellman.n), 0.0
-        self.ceilings = _Ceilings(bellman.rows.reward.copy(), 0.0, 0.0)
-        self.shared = afterstates(bellman.rows)
-        self.room = _BLOCK + int(np.diff(bellman.rows.first_pair).max())
+        rows, self.narrow = bellman.rows, bellman.work <= _NARROW * bellman.n
+        self.bellman, self.seen, self.size = bellman, np.zeros(1), 0.0
+        self.ceilings = _Ceilings(np.full(0 if self.narrow else len(rows.reward), np.inf, np.float32), 0.0, 0.0)
+        self.shared = None if self.narrow else afterstates(rows)
+        self.room = 0 if self.narrow else _BLOCK + int(np.diff(rows.first_pair).max())
 
     def improve(self, values: Floats, policy: Pairs) -> Iterate:
-        """A state keeps its action in `policy` unless another is better by more than rounding."""
-        bellman, policy, residual = self.bellman, policy.copy(), np.empty(len(values))
-        (rise, highest, size), before = _catch_up(self.seen, values), self.size
-        gamma, (of_pair, drift, _) = bellman.gamma, self.ceilings
-        noise, margin, self.size = bellman.rounding * max(size, before), bellman.rounding * size / 2, size
-        drift += gamma * rise + 4 * noise + 4 * EPSILON * abs(drift)
-        self.ceilings = _Ceilings(of_pair, drift, gamma * highest + 2 * noise)
+        """A state keeps its action in `policy` unless another is better by more than rounding.
 
-        rows, known = (self.shared.rows, self.shared.extended(values)) if self.shared else (bellman.rows, values)
+        `values` must stay unchanged until the next call.
+        """
+        bellman, gamma, highest = self.bellman, self.bellman.gamma, float(values.max())
+        size = max(highest, -float(values.min()))
+        margin, found = bellman.rounding * size / 2, (policy.copy(), np.empty(len(values)))
+        if self.narrow:
+            highs = in_slices(_improve_all, bellman.n, bellman.work, bellman.rows, gamma, values, margin, *found)
+        else:
+            noise, (of_pair, drift, _) = bellman.rounding * max(size, self.size), self.ceilings
+            drift += gamma * float((values - self.seen).max()) + 4 * noise + 4 * EPSILON * abs(drift)
+            self.ceilings, self.seen, self.size = _Ceilings(of_pair, drift, gamma * highest + 2 * noise), values, size
+            rows, known = (self.shared.rows, self.shared.extended(values)) if self.shared else (bellman.rows, values)
 
-        def improve(start: int, stop: int) -> tuple[float, ...]:
-            rivals = np.empty((self.room, 2), np.uint32)
-            return _improve(rows, gamma, known, margin, self.ceilings, rivals, policy, residual, start, stop)
+            def improve(start: int, stop: int) -> float:
+                rivals = np.empty((self.room, 2), np.uint32)
+                return _improve(rows, gamma, known, margin, self.ceilings, rivals, *found, start, stop)
 
-        return bellman.iterate(values, policy, residual, in_slices(improve, bellman.n, len(rows.next_state)))
+            highs = in_slices(improve, bellman.n, len(rows.next_state))
+        return bellman.iterate(values, *found, [(float(found[1].min()), max(highs), size)])
 
 
 @hot
-def _catch_up(seen: Floats, values: Floats) -> tuple[float, float, float]:
-    """Copies `values` to `seen`. Returns the greatest rise, the greatest value, and the largest magnitude."""
-    rise, highest, size = -np.inf, -np.inf, 0.0
-    for state in range(len(values)):
-        rise, highest = max(rise, values[state] - seen[state]), max(highest, values[state])
-        size = max(size, abs(values[state]))
-        seen[state] = values[state]
-    return rise, highest, size
+def _improve_all(
+    rows: Rows, gamma: float, values: Floats, margin: float, policy: Pairs, residual: Floats, start: int, stop: int
+) -> float:
+    """Returns the greatest of T V − V."""
+    high = -np.inf
+    for state in range(start, stop):
+        incumbent = np.int64(policy[state])
+        held, best, choice = 0.0, -np.inf if incumbent >= 0 else 0.0, incumbent
+        for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
+            q = action_value(rows, pair, gamma, values)
+            held, choice = q if pair == incumbent else held, np.int64(pair) if q > best else choice
+            best = q if q > best else best
+        switch = best > held + margin
+        policy[state], residual[state] = choice if switch else incumbent, (best if switch else held) - values[state]
+        high = max(high, best - values[state])
+    return high
+
+
+@hot
+def _rounded_up(value: float) -> np.float32:
+    return np.float32(max(value + abs(value) * 2.0**-23 + 2.0**-126, -3e38))
 
 
 @hot
@@ -73,7 +95,7 @@ def _improve(
     residual: Floats,
     start: int,
     stop: int,
-) -> tuple[float, ...]:
+) -> float:
     """A block of states at a time: value each incumbent and list its rivals, then value those.
 
     With the list, each row can be fetched before its turn, and no branch hangs on a ceiling.
@@ -87,7 +109,7 @@ def _improve(
             incumbent, q = policy[state], 0.0
             if incumbent >= 0:
                 q = action_value(rows, incumbent, gamma, values)
-                ceilings.of_pair[incumbent] = q - ceilings.drift
+                ceilings.of_pair[incumbent] = _rounded_up(q - ceilings.drift)
             for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
                 ceiling = min(ceilings.of_pair[pair] + ceilings.drift, rows.reward[pair] + ceilings.top)
                 rivals[np.uint64(count), 0], rivals[np.uint64(count), 1] = pair, state
@@ -100,11 +122,8 @@ def _improve(
                 prefetch_row(rows, rivals[place + AHEAD, 0])
             rival, owner = rivals[place, 0], rivals[place, 1]
             q = action_value(rows, rival, gamma, values)
-            ceilings.of_pair[rival], advantage = q - ceilings.drift, q - values[owner]
+            ceilings.of_pair[rival], advantage = _rounded_up(q - ceilings.drift), q - values[owner]
             high = max(high, advantage)
             if advantage > residual[owner] + margin:
                 policy[owner], residual[owner] = rival, advantage
-    low, size = np.inf, 0.0
-    for state in range(start, stop):
-        low, size = min(low, residual[state]), max(size, abs(values[state]))
-    return low, high, size
+    return high

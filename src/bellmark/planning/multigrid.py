@@ -21,7 +21,7 @@ Groups = NDArray[np.int32]
 
 DENSE_STATES = 150
 _GROUP_SIZE = 8
-_RESTART = 10
+_FEWEST_KEPT, _MOST_KEPT = 3, 12  # earlier directions, at two vectors each
 
 
 class Level:
@@ -37,6 +37,7 @@ class Level:
     def steps(self, x: Floats, residual: Floats, *, aggregate: bool) -> Iterator[None]:
         """GCR (Eisenstat, Elman and Schultz, 1983). Each step updates x and its scaled residual in place."""
         basis: list[tuple[Floats, Floats, float]] = []
+        kept, gained = _FEWEST_KEPT, 0.0
         while True:
             direction, image = self._precondition(residual, aggregate), np.empty_like(x)
             in_slices(_multiply, len(x), len(self.chain.target) // 2, self.chain, direction, image)
@@ -50,7 +51,13 @@ class Level:
             length = _dot(residual, image) / norm
             _add(x, length, direction)
             _add(residual, -length, image)
-            basis = [*basis, (direction, image, norm)] if len(basis) < _RESTART else []
+            basis.append((direction, image, norm))
+            gained += length * length * norm  # by this the squared residual has fallen
+            if len(basis) > kept:
+                if kept < _MOST_KEPT and gained < 15 * _dot(residual, residual):  # too little to risk forgetting
+                    kept *= 2
+                else:
+                    basis, gained = [], 0.0
             yield
 
     def largest(self, residual: Floats) -> float:
@@ -64,7 +71,7 @@ class Level:
         return x
 
     def _precondition(self, b: Floats, aggregate: bool) -> Floats:
-        x = self.relax(b, 1)
+        x = self.relax(b, 1 if aggregate else 2)
         if aggregate:
             group, count, solve = self._coarse
             coarse = np.zeros(count + 1)  # the last place serves the states in no group

@@ -9,7 +9,7 @@ from bellmark.core.progress import progress_bar
 from bellmark.core.rows import EPSILON, Rows
 from bellmark.planning.auto import auto
 from bellmark.planning.backups import Bellman, Iterate, Pairs, action_values
-from bellmark.planning.bounds import Answer, enclosed, span_answer, span_bound
+from bellmark.planning.bounds import Answer, corrected, enclosed, span_answer, span_bound
 from bellmark.planning.graphs import chosen_pairs, terminating
 from bellmark.planning.textbook import policy_iteration, q_iteration, value_iteration
 
@@ -98,7 +98,8 @@ def _refined(bellman: Bellman, answer: Answer, tol: float) -> Answer:
     kept = np.flatnonzero(contends | chosen_pairs(rows, policy))
     renumbered = np.where(policy < 0, -1, np.searchsorted(kept, policy)).astype(np.int32)
     fewer = rows.select(kept, rows.pair_states()[kept], bellman.n)
-    values, policy, bound = enclosed(fewer, gamma, answer._replace(policy=renumbered), tol)
+    answer = corrected(fewer, gamma, answer._replace(policy=renumbered), tol)
+    values, policy, bound = answer if answer.error_bound <= tol else enclosed(fewer, gamma, answer, tol)
     return Answer(values, np.where(policy < 0, -1, kept[policy]).astype(np.int32), bound)
 
 

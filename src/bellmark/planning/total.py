@@ -85,7 +85,12 @@ def finite_chain_values(chain: Rows, gamma: float) -> Floats:
 def _merge_idle_loops(rows: Rows, part: Ints, idle: Bools) -> tuple[Rows, Ints]:
     """The model after step 1, and for each of its pairs the one that it came from. States keep their numbers."""
     if not idle.any():
-        return rows, np.arange(len(idle))
+        return rows, np.arange(len(idle), dtype=np.int32)
+    if (part == np.arange(len(part))).all():  # nothing to merge: a pair that waits for nothing stops instead
+        next_state = rows.next_state.copy()
+        next_state[np.repeat(idle, np.diff(rows.first_outcome))] = rows.n_states
+        first_pair = np.append(rows.first_pair, rows.first_pair[-1])
+        return rows._replace(first_pair=first_pair, next_state=next_state), np.arange(len(idle), dtype=np.int32)
     idling, kept = np.flatnonzero(idle), ~idle
     kept[idling[np.unique(part[rows.pair_states()[idling]], return_index=True)[1]]] = True  # one a set, which now stops
     merged, origin = merge(rows, part, kept, rows.n_states + 1)

@@ -15,7 +15,7 @@ from bellmark.core.progress import progress_bar
 from bellmark.core.rows import Rows
 from bellmark.planning.average import average_optimum
 from bellmark.planning.backups import Bellman, Pairs
-from bellmark.planning.horizon import backward_induction
+from bellmark.planning.horizon import backward_induction, careful_induction
 from bellmark.planning.optimum import METHODS, checked, default_tolerance, optimum
 from bellmark.planning.total import total_optimum
 from bellmark.store.folder import check_free
@@ -114,13 +114,17 @@ def _over_horizon(models: list[MDP], settings: SolveSettings, horizon: int, clos
     values[horizon] = _closing_values(mdp, closing, lone=len(models) == 1)
     last = np.zeros(stages[0].n_states)
     last[:n] = _signed(values[horizon], settings)
-    answers = backward_induction(lambda step: operator(step % len(stages)), horizon, last)
-    with progress_bar("Solving") as report:
-        for step, answer in zip(reversed(range(horizon)), answers, strict=True):
-            values[step] = _signed(answer.values[:n], settings)
-            actions[step] = _actions(stages[step % len(stages)], answer.policy[:n])
-            report(1 - step / horizon, f"step {step:,}")
-    bound = float(checked(answer, settings.tol, default_tolerance(operator(0))).error_bound)
+    for induction in (backward_induction, careful_induction):
+        answers = induction(lambda step: operator(step % len(stages)), horizon, last)
+        with progress_bar("Solving") as report:
+            for step, answer in zip(reversed(range(horizon)), answers, strict=True):
+                values[step] = _signed(answer.values[:n], settings)
+                actions[step] = _actions(stages[step % len(stages)], answer.policy[:n])
+                report(1 - step / horizon, f"step {step:,}")
+        default, smallest = default_tolerance(operator(0)), np.abs(values[0][actions[0] >= 0]).min()
+        if answer.error_bound <= (settings.tol or max(min(default, 1e-6), 1e-6 * smallest)):
+            break
+    bound = float(checked(answer, settings.tol, default).error_bound)
     schedule = Schedule(values, actions, stages)
     return Solution(mdp, settings, values[0], actions[0].astype(np.int64), bound, "backward-induction", None, schedule)
 
@@ -134,7 +138,9 @@ def _signed(values: Any, settings: SolveSettings) -> Any:
 
 
 def _actions(rows: Rows, policy: Pairs) -> Ints:
-    return np.where(policy < 0, np.int64(-1), rows.action.take(policy))
+    actions = rows.action[policy].astype(np.int64)
+    actions[policy < 0] = -1
+    return actions
 
 
 def _aligned(models: list[MDP]) -> tuple[MDP, tuple[Rows, ...]]:
@@ -165,6 +171,8 @@ def _closing_values(mdp: MDP, closing: Any, *, lone: bool) -> Floats:
     n = len(mdp.states)
     if isinstance(closing, str | os.PathLike) or hasattr(closing, "columns"):
         closing = _read_closing(mdp, closing)
+    elif hasattr(closing, "items"):  # a pandas Series too, whose index names the states
+        closing = dict(closing.items())
     if closing is None or isinstance(closing, Mapping):
         given = {mdp.index(state): value for state, value in (closing or {}).items()}
         closing = [given.get(state, 0) for state in range(n)] if given else np.zeros(n)
