@@ -328,3 +328,10 @@ def test_a_risky_action_is_not_advised_where_its_few_rows_were_lucky():
         advised += fit(pl.DataFrame(columns), gamma=1).table["action"].to_list()
     # It is worth -3.1 against 0.8, yet in a third of the states none of its 20 rows shows the loss.
     assert advised.count("True") <= 5
+
+
+def test_advice_that_changes_nothing_has_the_logged_score():
+    rng = np.random.default_rng(0)
+    columns = {"episode": np.arange(600) // 6, "state": rng.integers(5, size=600), "reward": rng.normal(size=600)}
+    estimate = fit(pl.DataFrame(columns | {"action": "only"}), gamma=0.9)
+    assert (estimate.score, estimate.interval, estimate.gain) == (estimate.logged_score, estimate.logged_interval, 0)

@@ -78,6 +78,8 @@ def cross_fit(
     covered = coverage(whole, final.chain.visits(start), certain(whole, choice), (choice < 0).astype(float))
     if units.size < LEAST_UNITS:
         return Score(None, None, covered)
+    if (whole.usual[choice[choice >= 0]] == 1).all():  # the advice is the logged behaviour, so nothing was fitted
+        return usual.against(usual, covered)
     rows = int(units.first_row[-1])
     count = 10 if rows < 1_000_000 else 6 if len(census.next_state) < 1_000_000 else 4
     fold_of_unit = (np.random.default_rng(seed).permutation(units.size) % count).astype(np.int8)
