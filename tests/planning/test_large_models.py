@@ -201,3 +201,19 @@ def test_clusters_that_barely_meet_with_hardly_any_discount(seed):
     values, regret = earned(problem, solution.actions)
     assert solution.values == pytest.approx(values.astype(float), rel=1e-9)
     assert regret <= 1e-6
+
+
+@pytest.mark.parametrize("penalty", [1e9, 1e15, 1e100])
+@pytest.mark.parametrize("gamma", [0.95, 1])
+def test_a_forbidden_state_does_not_blur_the_others(penalty, gamma):
+    rng = np.random.default_rng(0)
+    successors, R = rng.integers(1, 300, size=(300, 4, 3)), -rng.random((300, 4))
+    successors[:, :, 0], successors[2:, 0, 1], successors[1], R[1] = 1, 0, 1, 0  # 1 is the goal, and 0 is forbidden
+    R[0], values = -penalty, np.zeros(300)
+    P = assemble(successors, np.ones(1) / 3, R, gamma).P
+    for _ in range(200):
+        q = R + gamma * (P @ values).reshape(R.shape)
+        values = q.max(axis=1)
+    solution = bm.solve(bm.MDP.from_arrays(P, R, gamma=gamma))
+    assert solution.values == pytest.approx(values, rel=1e-9, abs=1e-6)
+    assert (solution.actions == q.argmax(axis=1))[2:].all()

@@ -105,7 +105,10 @@ class MDP:
         gamma = discount(gamma)
         outcomes, states, names = explore(start, actions, transitions, whole_number("max_states", max_states))
         mdp = cls.from_outcomes(outcomes, states, names, gamma=gamma, normalize=normalize)
-        return mdp.starting(start if isinstance(start, Mapping) else {start: 1})
+        weights = start if isinstance(start, Mapping) else {start: 1}
+        first = replace(mdp, states=states[: len(weights)]).starting(weights).start  # spares indexing all states
+        assert first is not None
+        return replace(mdp, start=np.pad(first, (0, len(states) - len(first))))
 
     @staticmethod
     def from_env(env: Any, *, gamma: float = 1.0, **env_args: Any) -> "MDP":

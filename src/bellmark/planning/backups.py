@@ -64,6 +64,12 @@ class Bellman:
         parts = in_slices(_backup, self.n, self.work, self.rows, self.gamma, values, margin, policy, residual)
         return self.iterate(values, policy, residual, parts)
 
+    def backed_up(self, values: Floats, times: int) -> tuple[Floats, Floats]:
+        """T applied `times` times, and one time fewer. Only a single backup is shared among threads."""
+        both = np.stack([values, values])
+        in_slices(_back_up_in_turn, self.n, self.work * (times == 1), self.rows, self.gamma, both, times)
+        return both[times % 2], both[1 - times % 2]
+
     def start(self, policy: Pairs | None = None) -> Iterate:
         """V = 0, with `policy` or else the greedy one."""
         if policy is None:
@@ -168,6 +174,17 @@ def _backup(
         policy[state], residual[state] = choice, chosen - value
         low, high, size = min(low, chosen - value), max(high, best - value), max(size, abs(value))
     return low, high, size
+
+
+@hot
+def _back_up_in_turn(rows: Rows, gamma: float, both: Floats, times: int, start: int, stop: int) -> None:
+    for turn in range(times):
+        values, following = both[turn % 2], both[1 - turn % 2]
+        for state in range(start, stop):
+            best = -np.inf if rows.first_pair[state] < rows.first_pair[state + 1] else 0.0
+            for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
+                best = max(best, action_value(rows, pair, gamma, values))
+            following[state] = best
 
 
 @hot

@@ -11,19 +11,14 @@ from bellmark.planning.backups import Bellman, action_values
 from bellmark.planning.optimum import optimum
 from bellmark.planning.total import chain_totals, finite_chain_values, total_optimum
 
-_CHECK_EVERY = 8  # steps
+_CALL_WORK = 100_000  # transitions; a small model takes many steps for each call from Python
 
 
 def optimal_values(rows: Rows, gamma: float, horizon: int | None = None) -> Floats:
     """V* of each state, over `horizon` steps if given. Raises InputError where there is no optimum."""
     if horizon is None:
         return (optimum(rows, gamma) if gamma < 1 else total_optimum(rows, range(rows.n_states))).values
-    bellman, values = Bellman(rows, gamma), np.zeros(rows.n_states)
-    for step in range(horizon):
-        values, before = values + bellman.backup(values).residual, values
-        if _at_rest(step, before, values):
-            break
-    return values
+    return _over_steps(rows, gamma, horizon)
 
 
 def policy_values(
@@ -46,18 +41,17 @@ def policy_values(
     chain = _under_policy(rows, weights)
     if horizon is None:
         return finite_chain_values(chain, gamma) if gamma < 1 else chain_totals(chain)
-    acting = np.flatnonzero(~chain.terminal())
-    for step in range(horizon):
-        following = action_values(chain, gamma, values)
-        if _at_rest(step, values[acting], following):
+    return _over_steps(chain, gamma, horizon)
+
+
+def _over_steps(rows: Rows, gamma: float, horizon: int) -> Floats:
+    bellman, values = Bellman(rows, gamma), np.zeros(rows.n_states)
+    stride = max(1, _CALL_WORK // (bellman.work + bellman.n))
+    for step in range(0, horizon, stride):
+        values, before = bellman.backed_up(values, min(stride, horizon - step))
+        if np.abs(values - before).max() <= 8 * EPSILON * np.abs(values).max():  # the last bits may flicker for ever
             break
-        values[acting] = following
     return values
-
-
-def _at_rest(step: int, before: Floats, after: Floats) -> bool:
-    """Whether only the last bits still change. They may flicker for ever."""
-    return step % _CHECK_EVERY == 0 and bool(np.abs(after - before).max() <= 8 * EPSILON * np.abs(after).max())
 
 
 def _under_policy(rows: Rows, weights: Floats) -> Rows:

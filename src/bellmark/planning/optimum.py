@@ -10,7 +10,7 @@ from bellmark.core.rows import EPSILON, Rows
 from bellmark.planning.auto import auto
 from bellmark.planning.backups import Bellman, Iterate, Pairs, action_values
 from bellmark.planning.bounds import Answer, corrected, enclosed, span_answer, span_bound
-from bellmark.planning.graphs import chosen_pairs, terminating
+from bellmark.planning.graphs import chosen_pairs, routes, terminating
 from bellmark.planning.textbook import policy_iteration, q_iteration, value_iteration
 
 METHODS: dict[str, Callable[..., Iterator[Iterate]]] = {
@@ -20,6 +20,7 @@ METHODS: dict[str, Callable[..., Iterator[Iterate]]] = {
     "q-iteration": q_iteration,
 }
 MOST_ITERATIONS = 1_000_000
+_PENALTY = 1e6  # a cost above this, and this many times the ordinary rewards, stands for "never"
 _SMALL = 50_000  # transitions; below it, all the digits that there are cost next to nothing
 
 
@@ -65,7 +66,29 @@ def optimum(
         size = np.abs(answer.values).max()
         if answer.error_bound > (tol or default) and np.isfinite(size):
             answer = _refined(bellman, answer, max(tol or default, EPSILON * size))
-    return checked(answer, tol, default)
+        answer = checked(answer, tol, default)
+        return answer if tol else _apart_from_penalties(bellman, method, answer, policy)
+
+
+def _apart_from_penalties(bellman: Bellman, method: str, rough: Answer, ending: Pairs | None) -> Answer:
+    """A state that must pay a huge penalty blurs all values. This finds those of the states that can avoid it.
+
+    Capping the penalties can only raise the values, so where the best policy then pays none, it is the best anyway.
+    """
+    rows, penalty = bellman.rows, -bellman.best_reward.min()
+    if penalty <= _PENALTY:
+        return rough
+    cap = _PENALTY / 10 * np.abs(rows.reward[rows.reward > -penalty / 1000]).max(initial=0)
+    if not 0 < cap < penalty / 10:
+        return rough
+    try:
+        fine = optimum(rows._replace(reward=np.maximum(rows.reward, -cap)), bellman.gamma, method, None, ending)
+    except InputError:  # at γ = 1, a loop may have needed the whole penalty to lose
+        return rough
+    pays = (fine.policy >= 0) & (rows.reward[fine.policy] < -cap)
+    pays |= routes(rows, chosen_pairs(rows, fine.policy), pays).policy >= 0
+    values, policy = np.where(pays, rough.values, fine.values), np.where(pays, rough.policy, fine.policy)
+    return Answer(values, policy, rough.error_bound + 2 * fine.error_bound)
 
 
 def _discounted(bellman: Bellman, method: str, tol: float) -> Answer:

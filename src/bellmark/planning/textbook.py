@@ -61,6 +61,7 @@ def policy_iteration(
     """V ← V^π, then π ← greedy for V. At γ = 1 the first policy must end, and then all do."""
     improver, evaluate = Improver(bellman), evaluate or _exact_evaluation(bellman)
     current, progress, least = bellman.start(policy), Progress(0, 1.0, 0), np.inf
+    blur = max(1e3, 1 / (1 - bellman.gamma)) if bellman.gamma < 1 else 1e3  # how far evaluation magnifies rounding
     while True:
         values, policy = evaluate(current, progress)
         yield (current := improver.improve(values, policy))
@@ -72,7 +73,7 @@ def policy_iteration(
             ending = terminating(bellman.rows, current.policy, policy)
             current = current if (ending == current.policy).all() else bellman.following(values, ending)
         progress = Progress(progress.rounds + 1, np.count_nonzero(current.policy != policy) / bellman.n, stale)
-        if stale > (4 if not progress.changed else 20 if least < 1e3 * current.noise else 100 + bellman.n):
+        if stale > (4 if not progress.changed else 20 if least < blur * current.noise else 100 + bellman.n):
             return
 
 
