@@ -217,3 +217,10 @@ def test_a_forbidden_state_does_not_blur_the_others(penalty, gamma):
     solution = bm.solve(bm.MDP.from_arrays(P, R, gamma=gamma))
     assert solution.values == pytest.approx(values, rel=1e-9, abs=1e-6)
     assert (solution.actions == q.argmax(axis=1))[2:].all()
+
+
+def test_a_loop_whose_tiny_cost_is_the_only_reward():
+    outcomes = {"loop": [(1, 0, -1e-200)], "leave": [(0.875, 0, 0), (0.125, None, 0)]}
+    solution = bm.solve(bm.MDP.from_function(0, outcomes, lambda _, action: outcomes[action], gamma=1))
+    assert solution.policy(0) == "leave"
+    assert abs(solution.values[0]) <= solution.error_bound <= 1e-206

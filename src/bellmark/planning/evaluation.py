@@ -37,7 +37,7 @@ class Evaluator:
             ordered, x = self._ordered(policy, again=self.aggregating), np.zeros(self.n)
             level, left = ordered.level(policy), ordered.inward(b, 1 / scale)
             old = (policy != ordered.made_for).any()
-            budget = _STEPS_IN_OLD_ORDER if old else _steps_worth_taking(level.chain)
+            budget = _STEPS_IN_OLD_ORDER if old else _steps_worth_taking(level.chain, ordered.follower.order)
             if self._iterate(level, x, left, residual / scale, budget):
                 return ordered.outward(x, scale)
             if old:  # a short run of states that now flow against the order is enough to stall it
@@ -118,12 +118,14 @@ def _gather(source: Floats, places: Indices, factor: float, result: Floats) -> N
         result[i] = factor * source[places[i]]
 
 
-def _steps_worth_taking(chain: Chain) -> int:
+def _steps_worth_taking(chain: Chain, order: Indices) -> int:
     """Those that take about as long as sparse LU.
 
-    That is cheap where the moves are short in this order, and out of the question where they go anywhere.
+    That is cheap where the moves are short, in this order or the user's, and hopeless where they go anywhere.
     """
     n = len(chain.leak)
     sample = np.arange(0, n, 1 + n // 1000)
     sample = sample[chain.first[sample] < chain.first[sample + 1]]
-    return min(30 + int(2 * np.abs(chain.target[chain.first[sample]] - sample).sum() / (len(sample) + 1)), _MOST_STEPS)
+    target, order = chain.target[chain.first[sample]], order.astype(np.int64)
+    distance = min(np.abs(target - sample).sum(), np.abs(order[target] - order[sample]).sum()) / (len(sample) + 1)
+    return min(30 + int(2 * distance), _MOST_STEPS)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark.core.arrays import Array, Bools, Floats, Ints
+from bellmark.core.jit import hot
 from bellmark.core.rows import Rows
 from bellmark.planning.backups import Pairs
 from bellmark.planning.graphs import chosen_pairs, end_components, routes
@@ -32,19 +33,19 @@ def flatten_plateaus(rows: Rows, values: Floats, policy: Pairs, width: float) ->
     and a bound that allows some rounding for each step is useless. But values that are constant on a part satisfy its
     free moves exactly, so those need no allowance. `policy` must end.
     """
-    free, owner, n = rows.reward == 0, rows.pair_states(), rows.n_states
+    free, n = rows.reward == 0, rows.n_states
     if not free.any():
         return None
     part = _leaders(np.where(policy < 0, np.inf, np.round(values / width)), np.arange(n))
-    within = free & _stay_within(rows, part)
+    within = _staying_within(rows, free, part)
     if not within.any():
         return None
     # The member that is nearest the end stands for its part, so that its own pair leads out.
-    order = routes(rows, chosen_pairs(rows, policy), policy < 0).order
+    owner, order = rows.pair_states(), routes(rows, chosen_pairs(rows, policy), policy < 0).order
     part = np.where(np.isin(part, part[owner[within]]), part, np.arange(n))
     merged, _ = merge(rows, part, ~within, n)
     part = _leaders(end_components(merged, merged.reward == 0)[0][part], order)  # merging can close free loops
-    merged, origin = merge(rows, part, ~(free & _stay_within(rows, part)), n)
+    merged, origin = merge(rows, part, ~_staying_within(rows, free, part), n)
     renumbered = np.empty(len(owner), np.int32)
     renumbered[origin] = np.arange(len(origin))
     return Flattened(merged, part, np.where(merged.terminal(), -1, renumbered[policy]))
@@ -58,6 +59,15 @@ def _leaders(keys: Array, order: Ints) -> Ints:
     return leaders
 
 
-def _stay_within(rows: Rows, part: Ints) -> Bools:
-    home = np.repeat(part[rows.pair_states()], np.diff(rows.first_outcome))
-    return np.logical_and.reduceat(part[rows.next_state] == home, rows.first_outcome[:-1])
+def _staying_within(rows: Rows, among: Bools, part: Ints) -> Bools:
+    staying = among.copy()
+    _drop_leavers(rows, part, staying)
+    return staying
+
+
+@hot
+def _drop_leavers(rows: Rows, part: Ints, staying: Bools) -> None:
+    for state in range(len(part)):
+        for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
+            for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
+                staying[pair] = staying[pair] and part[rows.next_state[outcome]] == part[state]

@@ -54,7 +54,7 @@ class Level:
             basis.append((direction, image, norm))
             gained += length * length * norm  # by this the squared residual has fallen
             if len(basis) > kept:
-                if kept < _MOST_KEPT and gained < 15 * _dot(residual, residual):  # too little to risk forgetting
+                if kept < _MOST_KEPT and gained < 3 * _dot(residual, residual):  # the residual has not halved
                     kept *= 2
                 else:
                     basis, gained = [], 0.0

@@ -26,7 +26,8 @@ _SMALL = 50_000  # transitions; below it, all the digits that there are cost nex
 
 def reward_scale(bellman: Bellman) -> float:
     """It comes from each state's best reward, so a huge penalty that is never paid does not set it."""
-    return max(bellman.best_reward.max(), -bellman.best_reward.min()) or 1.0
+    scale, reward = max(bellman.best_reward.max(), -bellman.best_reward.min()), bellman.rows.reward
+    return scale or -reward.max(where=reward < 0, initial=-1.0)
 
 
 def default_tolerance(bellman: Bellman) -> float:
