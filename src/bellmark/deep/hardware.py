@@ -26,7 +26,7 @@ def has_bf16(device: torch.device) -> bool:
     """Whether the hardware computes in bfloat16. Emulating it is many times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def memory_bytes() -> int | None:
