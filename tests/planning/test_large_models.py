@@ -177,7 +177,7 @@ def test_a_policy_that_takes_astronomically_long_is_still_valued_exactly():
         bm.solve(mdp)
 
 
-@pytest.mark.parametrize("shape", [(10, 10), (5, 5), (4, 5), (2, 20)])
+@pytest.mark.parametrize("shape", [(10, 10), (5, 5), (4, 5), (2, 20), (10, 3)])
 def test_memory_stays_within_half_as_much_again(shape, monkeypatch):
     P, R, gamma = garnet(20_000, *shape)
     usual = bm.solve(bm.MDP.from_arrays(P, R, gamma=gamma))
@@ -224,3 +224,13 @@ def test_a_loop_whose_tiny_cost_is_the_only_reward():
     solution = bm.solve(bm.MDP.from_function(0, outcomes, lambda _, action: outcomes[action], gamma=1))
     assert solution.policy(0) == "leave"
     assert abs(solution.values[0]) <= solution.error_bound <= 1e-206
+
+
+@pytest.mark.parametrize("scale", [1, -1, 1e-200, 1e200, -1e200])
+def test_skipping_actions_loses_nothing_beyond_the_range_of_float32(scale):
+    P, R, gamma = garnet(300, 8, 8, gamma=0.9)
+    mdp, values = bm.MDP.from_arrays(P, R * scale, gamma=gamma), np.zeros(300)
+    for _ in range(400):
+        values = (R * scale + gamma * (P @ values).reshape(R.shape)).max(axis=1)
+    for solution in (bm.solve(mdp), bm.solve(mdp, horizon=400)):
+        assert np.abs(solution.values - values).max() <= solution.error_bound <= 1e-6 * abs(scale)

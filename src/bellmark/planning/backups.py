@@ -55,8 +55,8 @@ class Bellman:
         # To the error of a row's total, its sum of k products adds at most k ε / 2, and the discount, the reward
         # and the residual round once each.
         self.rounding = (1.5 * widest + SPARE_ROUNDING + 4) * EPSILON
-        self.lean = self.work > _LARGE and len(rows.reward) < 8 * self.n
-        """Whether to trade some speed for memory. With few actions, a policy's rows are much of the model."""
+        self.lean = self.work > _LARGE and (len(rows.reward) < 8 * self.n or self.work < 50 * self.n)
+        """Whether to trade some speed for memory. With few actions or outcomes, the workspace rivals the model."""
 
     def backup(self, values: Floats, margin: float = 0.0) -> Iterate:
         """Actions within `margin` of each other count as tied, and the first of them is taken."""
