@@ -12,7 +12,7 @@ from bellmark.cli.output import aligned, print_json, side_output_to_stderr
 if TYPE_CHECKING:
     from bellmark.verbs.run import Run
 
-CheckpointSeconds = Annotated[float | None, typer.Option(help="The time between checkpoints: by default 30 or more.")]
+CheckpointSeconds = Annotated[float | None, typer.Option(help="The time between checkpoints: by default 60 or more.")]
 
 
 def train(

@@ -22,7 +22,7 @@ from bellmark.verbs.run import Run, RunSettings
 from bellmark.worlds.layout import layout_of
 
 UNFINISHED = "it has not finished"
-_CHECKPOINT_SECONDS, _CHECKPOINT_SHARE = 30.0, 0.025
+_CHECKPOINT_SECONDS, _CHECKPOINT_SHARE = 60.0, 0.02
 _NO_GRADE = Grade(None, None, False, notes=("The policy is not graded yet. Resume the run, or evaluate it.",))
 
 
