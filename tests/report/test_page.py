@@ -106,9 +106,9 @@ def test_results_plot(cases):
         pyplot.close(figure)
 
 
-@pytest.mark.parametrize("verb", ["train", "solve"])
+@pytest.mark.parametrize("verb", ["train --steps 100000 --seed 0", "solve"])
 def test_play_writes_each_step_of_an_episode(verb, tmp_path, command):
-    command(verb, "FrozenLake-v1", "--env-arg", "is_slippery=False", "--gamma", 0.9, "--out", tmp_path)
+    command(*verb.split(), "FrozenLake-v1", "--env-arg", "is_slippery=False", "--gamma", 0.9, "--out", tmp_path)
     episode = command("play", tmp_path, "--json").json
     assert (episode["steps"], episode["return"], Image.open(tmp_path / "episode.gif").n_frames) == (6, 1, 7)
 

@@ -117,7 +117,7 @@ def test_the_command(command):
 
 
 def test_a_dask_cluster_equals_the_local_cores_even_if_a_worker_dies(tmp_path):
-    arguments = LAKE | {"seeds": 8, "steps": 2_000_000}
+    arguments = LAKE | {"seeds": 8, "steps": 4_000_000}
 
     def start(name, *line):
         (home := tmp_path / name).mkdir()
