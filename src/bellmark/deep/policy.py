@@ -13,6 +13,7 @@ from bellmark.deep.hardware import threads
 from bellmark.deep.inputs import Inputs, Picture
 from bellmark.deep.networks import CPU, new_network, set_weights
 from bellmark.envs.actions import Actions
+from bellmark.envs.observations import unbatched
 from bellmark.loop.agent import LearnedPolicy
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class NetworkPolicy(LearnedPolicy):
     """It runs on the CPU, wherever it was trained. Where frames are stacked, call `reset` before each episode."""
 
     def __init__(self, settings: "Resolved", state: State, observation_space: Space[Any], actions: Actions) -> None:
-        self._state, self.actions = state, actions
+        self._state, self.space, self.actions = state, observation_space, actions
         self.pixels, self.masked = state["pixels"], state["masked"]
         self.inputs = Inputs(observation_space, settings.frames, settings.image_size, pixels=self.pixels)
         self.inputs.restore(state["inputs"])
@@ -50,10 +51,7 @@ class NetworkPolicy(LearnedPolicy):
 
     def batch(self, observations: Any, masks: Any = None, *, step: int = 0) -> Array:
         """Where frames are stacked, each position in the batch is an episode of its own."""
-        if isinstance(observations, Mapping):  # as a vector environment gives them
-            observations = [
-                dict(zip(observations, row, strict=True)) for row in zip(*observations.values(), strict=True)
-            ]
+        observations = unbatched(self.space, observations)
         masks = [None] * len(observations) if masks is None else masks
         if len(masks) != len(observations):
             raise InputError(f"There are {len(observations):,} observations, but {len(masks):,} masks.")

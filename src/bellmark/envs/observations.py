@@ -1,6 +1,6 @@
 """Discrete observations as keys of a table."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,10 +58,10 @@ def _whole_array(value: Any, single: bool = False) -> tuple[int, ...]:
     return tuple(array.tolist())
 
 
-def unbatched(space: Space[Any], batch: Any) -> Any:
+def unbatched(space: Space[Any] | None, batch: Any) -> Any:
     """One observation after another. A vector environment gives a Dict or a Tuple with an array for each member."""
-    if isinstance(space, spaces.Dict) and isinstance(batch, dict):
-        members = [unbatched(space[name], member) for name, member in batch.items()]
+    if isinstance(space, spaces.Dict) and isinstance(batch, Mapping):
+        members = [unbatched(space.spaces.get(name), member) for name, member in batch.items()]
         return [dict(zip(batch, row, strict=True)) for row in zip(*members, strict=True)]
     if isinstance(space, spaces.Tuple) and isinstance(batch, tuple) and any(isinstance(m, np.ndarray) for m in batch):
         return list(zip(*map(unbatched, space.spaces, batch), strict=True))

@@ -30,7 +30,7 @@ class LinearAgent(Agent):
         epsilon: float | None,
     ) -> None:
         self.learner, self.simulator, self.judge, self.budget = learner, simulator, setup.judge, setup.budget
-        self._new_features, self._epsilon = new_features, epsilon
+        self._new_features, self._epsilon, self._space = new_features, epsilon, setup.task.observation_space
         self._active = Active(np.zeros((1, 0), np.int64), np.zeros((1, 0)))
         self._legal = self._all_legal = np.ones(simulator.actions.n, bool)
         self._masked, self._stopping, self._due = False, Stopping(), 100
@@ -108,7 +108,7 @@ class LinearAgent(Agent):
 
     def policy(self) -> LinearPolicy:
         state = {"weights": self.learner.learned(), "features": self.learner.features.state(), "masked": self._masked}
-        return LinearPolicy(self._new_features(), self.simulator.actions, state)
+        return LinearPolicy(self._new_features(), self._space, self.simulator.actions, state)
 
     def final_effort(self) -> Effort:
         return Effort(steps=min(self.steps // 20, 200_000))

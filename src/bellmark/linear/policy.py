@@ -4,10 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 
 from bellmark.core.arrays import Array, Floats, State
 from bellmark.core.errors import InputError
 from bellmark.envs.actions import Actions
+from bellmark.envs.observations import unbatched
 from bellmark.linear.features import Features
 from bellmark.linear.rules import q_values
 from bellmark.loop.agent import LearnedPolicy
@@ -18,10 +20,10 @@ class LinearPolicy(LearnedPolicy):
 
     stationary = True
 
-    def __init__(self, features: Features, actions: Actions, state: State) -> None:
+    def __init__(self, features: Features, space: Space[Any], actions: Actions, state: State) -> None:
         features.restore(state["features"])
         features.frozen = True
-        self.features, self.actions, self._masked = features, actions, bool(state["masked"])
+        self.features, self.space, self.actions, self._masked = features, space, actions, bool(state["masked"])
         self.weights: Floats = np.array(state["weights"], dtype=float, order="C")
         """One row for each feature. It has one column, or one for each action."""
         self._all_legal = np.ones(actions.n, bool)
@@ -35,10 +37,7 @@ class LinearPolicy(LearnedPolicy):
         return self.actions[int(self.q(observation, mask).argmax())]
 
     def batch(self, observations: Any, masks: Any = None, *, step: int = 0) -> Array:
-        if isinstance(observations, dict):  # as a vector environment gives them
-            rows = zip(*observations.values(), strict=True)
-            observations = [dict(zip(observations, row, strict=True)) for row in rows]
-        return super().batch(observations, masks)
+        return super().batch(unbatched(self.space, observations), masks)
 
     def q(self, observation: Any, mask: Any = None) -> Floats:
         """Q(s, a) for each action, and −∞ for one that the mask forbids."""

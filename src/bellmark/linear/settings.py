@@ -97,7 +97,7 @@ class Linear(AgentSettings):
 
     def load_policy(self, state: State, observation_space: Space[Any], action_space: Space[Any]) -> LinearPolicy:
         actions = Actions(action_space)
-        return LinearPolicy(self._features(observation_space, actions, None), actions, state)
+        return LinearPolicy(self._features(observation_space, actions, None), observation_space, actions, state)
 
     def _features(self, space: Space[Any], actions: Actions, own: Callable[..., Any] | None) -> Features:
         if callable(self.features):
