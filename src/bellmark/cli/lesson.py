@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from bellmark.cli.options import Json
-from bellmark.cli.output import aligned, print_json
+from bellmark.cli.output import print_json
 from bellmark.core.errors import InputError
+from bellmark.core.text import aligned
 from bellmark.lessons import catalogue
 
 

@@ -9,9 +9,6 @@ from typing import Any
 
 import typer
 
-from bellmark.core.text import aligned as aligned
-from bellmark.core.text import printable as printable
-
 
 def side_output_to_stderr() -> AbstractContextManager[object]:
     """Keeps what an environment prints out of the result."""

@@ -8,9 +8,10 @@ import typer
 
 import bellmark as bm
 from bellmark.cli.options import EnvArgs, Gamma, Json, Out, Overwrite
-from bellmark.cli.output import aligned, print_json, printable, side_output_to_stderr
+from bellmark.cli.output import print_json, side_output_to_stderr
 from bellmark.cli.sources import Columns, Decimal, Normalize, Start, load_model
 from bellmark.core.errors import listed
+from bellmark.core.text import aligned, printable
 
 if TYPE_CHECKING:
     from bellmark.verbs.solution import Solution

@@ -7,7 +7,8 @@ import typer
 
 import bellmark as bm
 from bellmark.cli import options
-from bellmark.cli.output import aligned, print_json, side_output_to_stderr
+from bellmark.cli.output import print_json, side_output_to_stderr
+from bellmark.core.text import aligned
 
 if TYPE_CHECKING:
     from bellmark.verbs.run import Run

@@ -3,6 +3,7 @@
 import difflib
 import math
 import numbers
+import secrets
 from collections.abc import Iterable, Sequence
 from typing import cast
 
@@ -48,6 +49,11 @@ def number(name: str, value: object, low: float = -math.inf, high: float = math.
     limits += [f"at most {high:g}"] * (high < math.inf)
     wanted = f"a number {' and '.join(limits)}" if limits else "a finite number"
     raise InputError(f"{name} must be {wanted}, not {quoted(value)}.")
+
+
+def seed_or_drawn(seed: object) -> int:
+    """The user's seed, or a new one that a result can report."""
+    return secrets.randbelow(2**31) if seed is None else whole_number("seed", seed, least=0)
 
 
 def discount(gamma: object) -> float:

@@ -1,6 +1,6 @@
 """Everything that training and grading need to know about the user's environment."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -60,6 +60,18 @@ class Task:
             return read_table(self.raw, masks=self.masks)
         except NoTable:
             return None
+
+    @property
+    def states(self) -> range | None:
+        """Every observation, where the space is Discrete."""
+        space = self.observation_space
+        return range(space.start, space.start + space.n) if isinstance(space, gym.spaces.Discrete) else None
+
+    @property
+    def features(self) -> Callable[..., Any] | None:
+        """The environment's own feature function. Data that happens to have that name is not one."""
+        found = self.raw.get_wrapper_attr("features") if self.raw.has_wrapper_attr("features") else None
+        return found if callable(found) else None
 
     def check_same_spaces(self, other: "Task") -> None:
         """A policy for this task must be able to act in `other`. The bounds of a Box may differ."""

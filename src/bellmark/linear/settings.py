@@ -71,9 +71,9 @@ class Linear(AgentSettings):
         if task.pixels:
             raise InputError('The agent "linear" cannot learn from pixels. Use "dqn".')
         features = _default_features(task) if self.features is None else self.features
-        if features == "env" and _own_features(task) is None:
+        if features == "env" and task.features is None:
             raise InputError('features="env" needs an environment with a method features(observation, action).')
-        if features is pacman.features or (features == "env" and _own_features(task) is pacman.features):
+        if features is pacman.features or (features == "env" and task.features is pacman.features):
             features = "pacman"
         defaults: dict[str, Any] = {"gamma": round(1 - 1 / max(task.time_limit or 200, 100), 6), "n_step": 1}
         if features == "tiles":
@@ -88,7 +88,7 @@ class Linear(AgentSettings):
         assert self.gamma is not None and self.n_step is not None
         task = setup.task
         choosing_seed, world_seed = setup.seed.spawn(2)  # as the table does, so that one-hot features repeat its run
-        new_features = partial(self._features, task.observation_space, task.actions, _own_features(task))
+        new_features = partial(self._features, task.observation_space, task.actions, task.features)
         learner = Learner(
             new_features(), task.actions.n, new_stream(choosing_seed), self.gamma, self.alpha, self.n_step
         )
@@ -117,12 +117,7 @@ class Linear(AgentSettings):
         return EnvFeatures(own, actions)
 
 
-def _own_features(task: Task) -> Callable[..., Any] | None:
-    found = task.raw.get_wrapper_attr("features") if task.raw.has_wrapper_attr("features") else None
-    return found if callable(found) else None
-
-
 def _default_features(task: Task) -> str:
-    if _own_features(task):
+    if task.features:
         return "env"
     return "one-hot" if is_discrete(task.observation_space) else "tiles"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark.core.arrays import Array
-from bellmark.core.errors import InputError, whole_number
+from bellmark.core.errors import InputError, seed_or_drawn, whole_number
 from bellmark.core.policy import Policy
 from bellmark.envs.simulator import Simulator
 from bellmark.envs.task import Task
@@ -57,7 +57,7 @@ def play(
             raise InputError("This result does not name an environment to play in. Give one with --env (env=).")
         env = named_env(place, name, import_modules) if place else name
     drawing = env_args | {"render_mode": "rgb_array"} if isinstance(env, str) else {}
-    seeds = np.random.SeedSequence(None if seed is None else whole_number("seed", seed, least=0))
+    seeds = np.random.SeedSequence(seed_or_drawn(seed))
     masks = getattr(result.settings, "masks", True)
     with Task(env, drawing, pixels=result.policy.pixels, masks=masks) as task:
         if task.raw.render_mode != "rgb_array" or "rgb_array" not in task.raw.metadata.get(

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import Space
 
 from bellmark.core.arrays import State
-from bellmark.core.errors import InputError, discount, number, quoted, whole_number
+from bellmark.core.errors import InputError, discount, number, quoted, seed_or_drawn
 from bellmark.core.random import Stream, new_stream
 from bellmark.envs.observations import key_function
 from bellmark.envs.task import Task
@@ -81,7 +81,7 @@ class Tabular(AgentSettings):
     def by_hand(self, actions: Any, *, seed: int | None = None) -> ByHand:
         """A learner for a loop of your own. `actions` is their number, a list of their labels, or an action space."""
         labels = ActionLabels(actions)
-        sequence = np.random.SeedSequence(None if seed is None else whole_number("seed", seed, least=0))
+        sequence = np.random.SeedSequence(seed_or_drawn(seed))
         return ByHand(self.learner(len(labels.labels), new_stream(sequence)), labels)
 
     def load_policy(self, state: State, observation_space: Space[Any], action_space: Space[Any]) -> TablePolicy:

@@ -42,9 +42,7 @@ def choose_settings(agent: Any, task: Task, changes: dict[str, Any]) -> AgentSet
 def _suitable(task: Task, changes: dict[str, Any]) -> str:
     if task.pixels or "network" in changes:
         return "dqn"
-    if "features" in changes or (
-        task.raw.has_wrapper_attr("features") and callable(task.raw.get_wrapper_attr("features"))
-    ):
+    if "features" in changes or task.features:
         return "linear"
     if is_discrete(task.observation_space):
         return "q-learning" if task.table else "model-based"

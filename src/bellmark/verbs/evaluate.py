@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium import registry, spaces
+from gymnasium import registry
 
-from bellmark.core.errors import InputError, whole_number
+from bellmark.core.errors import InputError, seed_or_drawn, whole_number
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import Policy
 from bellmark.envs.actions import Actions
@@ -44,7 +44,7 @@ def evaluate(
     `env_args` and `masks` are for an environment, `horizon` and `minimize` for a model, and `gamma` for a file.
     """
     effort = _DEFAULT_EFFORT if episodes is None else Effort(whole_number("episodes", episodes))
-    seeds = np.random.SeedSequence(None if seed is None else whole_number("seed", seed, least=0))
+    seeds = np.random.SeedSequence(seed_or_drawn(seed))
     given = [opened_policy(policy), *([] if otherwise is None else [opened_policy(otherwise)])]
 
     def prepared(states: Sequence[Hashable] | None, actions: Sequence[Hashable]) -> list[Policy]:
@@ -69,10 +69,8 @@ def evaluate(
     _refuse(target, horizon=horizon, minimize=minimize, gamma=gamma not in (None, 1))
     pixels = getattr(getattr(given[0], "policy", given[0]), "pixels", False) is True
     with Task(on, env_args, pixels=pixels, masks=masks) as task:
-        space = task.observation_space
         _check_fit(getattr(given[0], "policy", given[0]), task)
-        states = range(space.start, space.start + space.n) if isinstance(space, spaces.Discrete) else None
-        policies, judge = prepared(states, task.actions.labels), Judge(task, seeds)
+        policies, judge = prepared(task.states, task.actions.labels), Judge(task, seeds)
         return judge.exact(*policies) or judge.play(Either.of(policies), effort).grade(judge.optimum)
 
 

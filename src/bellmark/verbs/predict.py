@@ -1,16 +1,15 @@
 """`predict`: learn the values of a fixed policy from its steps."""
 
 import os
-import secrets
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from gymnasium import Env, spaces
+from gymnasium import Env
 
-from bellmark.core.errors import InputError, unknown, whole_number
+from bellmark.core.errors import InputError, seed_or_drawn, unknown
 from bellmark.core.mdp import MDP
 from bellmark.envs.model_env import ModelEnv, available
 from bellmark.envs.table import Table
@@ -126,7 +125,7 @@ def predict(
         raise InputError("env_args go to gym.make, and a model takes none.")
     learner = kind(gamma=gamma if gamma is not None else source.gamma if isinstance(source, MDP) else 1, **settings)
     budget = Budget(_USUAL_STEPS if steps is None and episodes is None else steps, episodes)
-    seed = secrets.randbelow(2**31) if seed is None else whole_number("seed", seed, least=0)
+    seed = seed_or_drawn(seed)
     with Task(ModelEnv(source) if isinstance(source, MDP) else source, env_args) as task:
         return _from_steps(method, learner, policy, task, source if isinstance(source, MDP) else None, budget, seed)
 
@@ -146,11 +145,10 @@ def _from_trials(method: str, learner: Passive, source: Any) -> Prediction:
 def _from_steps(
     method: str, learner: Passive, given: Any, task: Task, mdp: MDP | None, budget: Budget, seed: int
 ) -> Prediction:
-    seeds, space = np.random.SeedSequence(seed), task.observation_space
-    states = range(space.start, space.start + space.n) if isinstance(space, spaces.Discrete) else None
+    seeds = np.random.SeedSequence(seed)
     learner.actions = Numbering(mdp.actions if mdp else task.actions.labels)
     rng = np.random.default_rng(seeds.spawn(1)[0])
-    policy = as_policy(opened_policy(given), mdp.states if mdp else states, learner.actions.labels, rng)
+    policy = as_policy(opened_policy(given), mdp.states if mdp else task.states, learner.actions.labels, rng)
     if policy.pixels:
         raise InputError("The policy acts on frames, and values are learned for discrete states. Use `evaluate`.")
     table = Table(mdp, available(mdp), None) if mdp else task.table

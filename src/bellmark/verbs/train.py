@@ -1,11 +1,10 @@
 """`train`: learn a policy from an environment."""
 
-import secrets
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from bellmark.core.errors import whole_number
+from bellmark.core.errors import seed_or_drawn
 from bellmark.loop.agent import AgentSettings
 from bellmark.loop.budget import Budget
 from bellmark.store import folder
@@ -40,7 +39,7 @@ def train(
     `out` names a folder for checkpoints and the result. Further keywords are settings of the agent, such as `alpha`.
     """
     budget, interval = Budget(steps, episodes, seconds), checked_interval(checkpoint_seconds, out)
-    seed = secrets.randbelow(2**31) if seed is None else whole_number("seed", seed, least=0)
+    seed = seed_or_drawn(seed)
     folder.check_free(out, overwrite)
     with ExitStack() as stack:
         task, graded = open_tasks(stack, env, eval_env, dict(env_args or {}), pixels, masks)
