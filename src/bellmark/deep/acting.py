@@ -11,6 +11,7 @@ from bellmark.deep.inputs import Inputs
 from bellmark.deep.policy import barred_by
 from bellmark.deep.replay import Replay
 from bellmark.envs.simulator import Simulator
+from bellmark.envs.workers.process import WorkerDied
 
 _SHORT_HOLD = 4
 
@@ -68,6 +69,8 @@ class Actors:
         """Of the episodes that have ended since this was last cleared."""
         self.masked = True
         """Whether every choice so far came with a mask."""
+        self.announce: Callable[[list[int]], None] = lambda actions: None
+        """Is given a round's actions before any is taken, so that worker processes can begin on theirs."""
         self._slots: Ints = np.zeros(len(simulators), int)
         self._actions: list[int] = []
         self._outcomes: list[tuple[float, bool]] = []
@@ -78,10 +81,16 @@ class Actors:
 
     def begin_round(self, outputs: Callable[[Ints], Array], epsilon: float) -> None:
         if fresh := [copy for copy, simulator in enumerate(self.simulators) if simulator.over]:
-            for copy in fresh:
-                self.simulators[copy].reset()
+            try:
+                for copy in fresh:
+                    self.simulators[copy].reset()
+            except WorkerDied:  # the state is still saved, and must hold no episode that lacks its first slot
+                for copy in fresh:
+                    self.simulators[copy].abandon()
+                raise
             self._slots[fresh] = self._store([self.simulators[copy] for copy in fresh])
         self._actions = self.explorer.choose(outputs(self._slots), epsilon)
+        self.announce(self._actions)
 
     def step(self, until_steps: int, until_episodes: int) -> None:
         """Go on with the round, until it is complete or one of the counts is reached."""

@@ -8,7 +8,7 @@ import numpy as np
 from bellmark.core.arrays import Array, State
 from bellmark.core.errors import InputError
 from bellmark.envs.actions import Actions
-from bellmark.envs.wrappers import Env, mask_reader, time_limit
+from bellmark.envs.wrappers import Env, MaskReader, mask_reader, time_limit
 
 EPISODE_CAP = 10_000
 """Where an episode is cut off if the environment has no time limit."""
@@ -28,7 +28,9 @@ class Simulator:
         self, env: Env, actions: Actions, seed: np.random.SeedSequence, *, masks: bool = True, cap: int | None = None
     ) -> None:
         self.env, self.actions = env, actions
-        self._read_mask = mask_reader(env) if masks else lambda observation, info: None
+        self.player: Any = env
+        """What takes the calls of `reset` and `step`. It may stand for a copy in a worker process."""
+        self.read_mask: MaskReader = mask_reader(env) if masks else lambda observation, info: None
         self.cap = cap or time_limit(env) or EPISODE_CAP
         self._action = actions.labels.__getitem__ if actions.single else actions.__getitem__  # one call fewer a step
         self._seeds = np.random.default_rng(seed)
@@ -53,7 +55,7 @@ class Simulator:
 
     def _reset(self, seed: int | None) -> Any:
         try:
-            answer = self.env.reset(seed=seed)
+            answer = self.player.reset(seed=seed)
         except TypeError as error:
             if "reset() got an unexpected keyword" not in str(error):
                 raise
@@ -61,13 +63,13 @@ class Simulator:
         if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict)):
             raise InputError(f"reset() must return (observation, info), as Gymnasium asks, not {answer!r}.")
         self.observation, self.info = answer
-        self.mask = self._read_mask(*answer)
+        self.mask = self.read_mask(*answer)
         self.over, self.episode_steps, self.episode_return = False, 0, 0.0
         return self.observation
 
     def step(self, position: int) -> tuple[Any, float, bool, bool]:
         """Returns (observation, reward, terminated, truncated)."""
-        answer = self.env.step(self._action(position))
+        answer = self.player.step(self._action(position))
         self._since_seed.append(position)
         self.steps += 1
         self.episode_steps += 1
@@ -82,7 +84,7 @@ class Simulator:
             ) from None
         if not isfinite(reward):
             raise InputError(f"The reward is {reward} {self.where()}. It must be a finite number.")
-        self.observation, self.info, self.mask = observation, info, self._read_mask(observation, info)
+        self.observation, self.info, self.mask = observation, info, self.read_mask(observation, info)
         self.episode_return += reward
         if terminated or truncated or self.episode_steps >= self.cap:
             self.over, self.cut_off = True, not (terminated or truncated)
@@ -95,7 +97,7 @@ class Simulator:
 
     def snapshot(self) -> Array:
         """The observation as bytes, to compare it with another."""
-        return _bytes(self.observation)
+        return as_bytes(self.observation)
 
     def abandon(self) -> None:
         """Give up the episode. Call this whenever something else has used the environment."""
@@ -134,9 +136,9 @@ class Simulator:
         return exact
 
 
-def _bytes(observation: Any) -> Array:
+def as_bytes(observation: Any) -> Array:
     if isinstance(observation, dict | tuple):
         members = observation.values() if isinstance(observation, dict) else observation
-        return np.concatenate([np.zeros(0, np.uint8), *map(_bytes, members)])
+        return np.concatenate([np.zeros(0, np.uint8), *map(as_bytes, members)])
     array = np.asarray(observation)
     return np.frombuffer(b"" if array.dtype.hasobject else array.tobytes(), np.uint8)

@@ -1,0 +1,1 @@
+"""Stepping some copies of an environment in worker processes, with the same results as without them."""
