@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -20,7 +22,8 @@ def lived(seed, capacity=1000, frames=1, **changes):
     """A learner that holds three interleaved streams of random episodes, and the episode of each slot."""
     rng, inputs = np.random.default_rng(seed), Inputs(spaces.Discrete(STATES), frames, None)
     replay, chosen = Replay(inputs, ACTIONS, capacity), DQN(width=8, batch_size=4, **changes)
-    learner = Learner(chosen, new_network(chosen, inputs, ACTIONS, seed), inputs, replay, CPU)
+    learner = Learner(chosen, new_network(chosen, inputs, ACTIONS, seed), inputs, ACTIONS, CPU)
+    learner.replay = replay
     learner.mean, learner.deviation = 3.0, 2.0
     barred = np.eye(ACTIONS, dtype=bool)[np.arange(STATES) % ACTIONS]
     add = lambda state: replay.add(inputs.rows([state]), barred[[state]])  # noqa: E731
@@ -45,7 +48,7 @@ def table_of(learner, network):
 
 
 def batched(learner, episodes, n_step, slack=0.0):
-    return targets(learner.replay, np.array(list(episodes)), learner.appraise, GAMMA, n_step, slack)
+    return targets(learner.replay, np.array(list(episodes)), partial(learner.appraise, learner.replay), GAMMA, n_step, slack)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -27,6 +27,9 @@ def train(
     seed: options.Seed = None,
     pixels: options.Pixels = False,
     masks: Annotated[bool, typer.Option(help="Use the environment's action masks.")] = True,
+    actions: Annotated[
+        str | None, typer.Option(help="Makes continuous actions discrete: grid, axes, grid:5, axes:5 or a list.")
+    ] = None,
     env_arg: options.EnvArgs = None,
     eval_env: Annotated[str | None, typer.Option(help="Choose and grade the policy on this environment.")] = None,
     out: options.Out = None,
@@ -42,6 +45,7 @@ def train(
     """
     given: dict[str, Any] = {"steps": steps, "episodes": episodes, "seconds": seconds, "gamma": gamma, "seed": seed}
     given |= {"out": out, "overwrite": overwrite, "checkpoint_seconds": checkpoint_seconds}
+    given["actions"] = actions and options.setting(actions)
     if log:
         from bellmark.formats.writing import writer_for
 

@@ -1,7 +1,8 @@
 """The DQN's training loop: act, learn a cycle, and now and then check the policy."""
 
 import math
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from bellmark.core.arrays import State
 from bellmark.core.errors import InputError
 from bellmark.deep.acting import Actors, Explorer
 from bellmark.deep.hardware import find_device, threads
+from bellmark.deep.hindsight import Hindsight
 from bellmark.deep.inputs import Inputs
 from bellmark.deep.learner import Learner
 from bellmark.deep.networks import new_network, weights_of
@@ -40,7 +42,9 @@ class DeepAgent(Agent):
         self.replay = Replay(self.inputs, task.actions.n, settings.buffer_size)
         network = new_network(settings, self.inputs, task.actions.n, int(self.rng.integers(2**63)))
         device = find_device(settings.device, self.inputs.width >= _LARGE)
-        self.learner = Learner(settings, network, self.inputs, self.replay, device)
+        self.learner = Learner(settings, network, self.inputs, task.actions.n, device)
+        share = settings.hindsight
+        self.hindsight = Hindsight(task.raw, self.inputs, self.replay, share, settings.n_step) if share else None
         simulators = task.simulators(settings.copies, env_seed)
         for simulator in simulators:
             if isinstance(simulator.env, Frames):
@@ -60,7 +64,7 @@ class DeepAgent(Agent):
         with threads(self.settings.threads):
             while self.steps < until_steps and self.episodes < until_episodes:
                 if actors.between_rounds:
-                    actors.begin_round(self.learner.outputs, self._epsilon())
+                    actors.begin_round(partial(self.learner.outputs, self.replay), self._epsilon())
                 actors.step(until_steps, until_episodes)
                 self.steps, self.episodes = actors.steps, actors.episodes
                 while actors.between_rounds and self.steps >= self._learn_at:
@@ -89,11 +93,14 @@ class DeepAgent(Agent):
     def _learn(self) -> None:
         self._learn_at += min(self._cycle_steps, self._learn_at / 2)  # sooner after a short warm-up
         if new := self.replay.written - self._observed:
-            self.inputs.observe(self.replay.latest(min(new, max(64, 2**19 // self.inputs.width))))
+            rows = self.replay.latest(min(new, max(64, 2**19 // self.inputs.width)))
+            self.inputs.observe(self.hindsight.with_all_goals(rows) if self.hindsight else rows)
             self._observed = self.replay.written
         settling = self._spent() if self.budget.steps or self.budget.episodes else min(1.0, self._staleness())
+        slots = self.replay.sample(self.settings.target_period * self.settings.batch_size, self.rng)
+        replay, slots = self.hindsight.relabelled(slots, self.rng) if self.hindsight else (self.replay, slots)
         with np.errstate(over="ignore", invalid="ignore"):
-            self.learner.cycle(self.rng, settling)
+            self.learner.cycle(replay, slots, self.rng, settling)
         self._figures["loss"] = self.learner.loss
         if not math.isfinite(self.learner.loss * self.learner.deviation):
             raise InputError(
@@ -180,19 +187,21 @@ class DeepAgent(Agent):
     def final_effort(self) -> Effort:
         return Effort(episodes=32, steps=10_000)
 
-    def findings(self) -> dict[str, int]:
-        return {"updates": self.learner.adam.steps}
+    def findings(self) -> dict[str, Any]:
+        return {"updates": self.learner.adam.steps} | ({"remarks": self.hindsight.notes()} if self.hindsight else {})
+
+    def _members(self) -> list[str]:
+        return ["inputs", "replay", "learner", "selection"] + ["hindsight"] * bool(self.hindsight)
 
     def state(self) -> State:
-        members = ("inputs", "replay", "learner", "actors", "selection")
-        return {name: getattr(self, name).state() for name in members} | {
+        return {name: getattr(self, name).state() for name in (*self._members(), "actors")} | {
             "rng": self.rng.bit_generator.state,
             "schedule": [self._observed, self._learn_at, self._review_at, self._check_due, self.finished],
             "figures": dict(self._figures),
         }
 
     def restore(self, state: State) -> bool:
-        for name in ("inputs", "replay", "learner", "selection"):
+        for name in self._members():
             getattr(self, name).restore(state[name])
         self.rng.bit_generator.state, self._figures = state["rng"], dict(state["figures"])
         self._observed, self._learn_at, self._review_at, self._check_due, self.finished = state["schedule"]

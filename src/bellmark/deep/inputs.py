@@ -40,6 +40,10 @@ class Part(ABC):
     def features(self, rows: Array, device: torch.device) -> Tensor:
         """The network's input, from an array of shape (batch, frames, *shape)."""
 
+    def values(self, rows: Array) -> Array:
+        """Stored rows as the environment gave them."""
+        return rows
+
     def observe(self, rows: Array) -> None:
         """Add to the running mean and variance (Chan, Golub and LeVeque's pairwise rule)."""
         self.count += len(rows)
@@ -57,9 +61,13 @@ class Numbers(Part):
     def __init__(self, path: tuple[Any, ...], shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         super().__init__(path)
         self.shape, self.dtype, self.width = shape, np.result_type(dtype, np.float32), math.prod(shape)
+        self._given = dtype
 
     def rows(self, values: Sequence[Any]) -> Array:
         return _finite(_shaped(np.array(values, dtype=self.dtype), self.shape))
+
+    def values(self, rows: Array) -> Array:
+        return rows.astype(self._given, copy=False)
 
     def features(self, rows: Array, device: torch.device) -> Tensor:
         # The floor keeps the rounding error of a constant's mean from being blown up into a signal.
@@ -74,13 +82,16 @@ class Categories(Part):
         super().__init__(path)
         self.starts, self.sizes = starts.ravel().astype(np.int64), sizes.ravel().astype(np.int64)
         self.shape, self.dtype, self.width = self.sizes.shape, np.dtype(np.int32), int(self.sizes.sum())
-        self._offsets = np.cumsum(self.sizes) - self.sizes
+        self._offsets, self._given = np.cumsum(self.sizes) - self.sizes, sizes.shape
 
     def rows(self, values: Sequence[Any]) -> Array:
         found = _shaped(np.array(values, dtype=float), self.shape) - self.starts
         if not ((found >= 0) & (found < self.sizes) & (found == found.round())).all():
             raise ValueError("is not one of its space's values")
         return (found + self._offsets).astype(self.dtype)
+
+    def values(self, rows: Array) -> Array:
+        return (rows - self._offsets + self.starts).reshape(len(rows), *self._given)
 
     def features(self, rows: Array, device: torch.device) -> Tensor:
         ones = torch.from_numpy(rows).to(device, torch.int64)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -62,9 +63,9 @@ class Learner:
     """
 
     def __init__(
-        self, settings: "Resolved", network: Network, inputs: Inputs, replay: Replay, device: torch.device
+        self, settings: "Resolved", network: Network, inputs: Inputs, n_actions: int, device: torch.device
     ) -> None:
-        self.settings, self.inputs, self.replay, self.device = settings, inputs, replay, device
+        self.settings, self.inputs, self.device = settings, inputs, device
         self.bf16 = settings.bf16 and has_bf16(device)
         self.online = network.to(device)
         self.average = copy.deepcopy(network)
@@ -74,39 +75,40 @@ class Learner:
         self.cycles, self.mean, self.deviation = 0, 0.0, 0.0
         self.loss = 1.0
         """The latest cycle's mean squared error, as a share of the targets' variance."""
-        per_row = max(inputs.width, replay.barred.shape[1], 4 * (settings.width or 64))
+        per_row = max(inputs.width, n_actions, 4 * (settings.width or 64))
         self._chunk = settings.batch_size * max(1, _NUMBERS_AT_ONCE // (per_row * settings.batch_size))
 
-    def outputs(self, slots: Ints, network: Network | None = None) -> Array:
+    def outputs(self, replay: Replay, slots: Ints, network: Network | None = None) -> Array:
         """Q on the network's own scale, with −∞ for actions that a mask bars."""
         with torch.inference_mode():
-            features = self.inputs.features(self.replay.stacks(slots), self.device)
+            features = self.inputs.features(replay.stacks(slots), self.device)
             outputs = (network or self.online)(features).cpu().numpy()
-        return np.where(self.replay.barred.take(slots, 0), -np.inf, outputs)
+        return np.where(replay.barred.take(slots, 0), -np.inf, outputs)
 
-    def appraise(self, slots: Ints) -> tuple[Floats, Floats]:
+    def appraise(self, replay: Replay, slots: Ints) -> tuple[Floats, Floats]:
         """As `targets` asks. With double Q, the average network values the action that the online one prefers."""
         value, shortfall = np.empty(len(slots)), np.empty(len(slots))
         for first in range(0, len(slots), self._chunk):
             chunk = slice(first, first + self._chunk)
-            outputs = self.outputs(slots[chunk])
+            outputs = self.outputs(replay, slots[chunk])
             rows, best = np.arange(len(outputs)), outputs.argmax(1)
-            value[chunk] = (self.outputs(slots[chunk], self.average) if self.settings.double else outputs)[rows, best]
-            shortfall[chunk] = outputs[rows, best] - outputs[rows, self.replay.action[slots[chunk]]]
+            value[chunk] = (self.outputs(replay, slots[chunk], self.average) if self.settings.double else outputs)[
+                rows, best
+            ]
+            shortfall[chunk] = outputs[rows, best] - outputs[rows, replay.action[slots[chunk]]]
         return self.mean + self.deviation * value, self.deviation * shortfall
 
-    def cycle(self, rng: np.random.Generator, settling: float) -> None:
-        """`target_period` updates.
+    def cycle(self, replay: Replay, slots: Ints, rng: np.random.Generator, settling: float) -> None:
+        """An update for each batch of `slots`.
 
         As `settling` goes from 0 to 1, the updates shrink, which averages out the noise in the targets, and returns
         stop following actions that are within the network's error of the best, which removes their bias.
         """
-        settings, replay = self.settings, self.replay
+        settings = self.settings
         pace = 1 - (1 - _LAST_PACE) * settling
         rate = settings.learning_rate * pace
         slack = _SLACK * (1 - settling) * self.deviation * math.sqrt(self.loss)
-        slots = replay.sample(settings.target_period * settings.batch_size, rng)
-        wanted = targets(replay, slots, self.appraise, settings.gamma, settings.n_step, slack)
+        wanted = targets(replay, slots, partial(self.appraise, replay), settings.gamma, settings.n_step, slack)
         self.cycles += 1
         self._rescale(wanted)
         scaled = torch.from_numpy((wanted - self.mean) / self.deviation).float()[:, None].to(self.device)

@@ -1,6 +1,7 @@
 """The replay buffer."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,7 +19,7 @@ class Replay:
     """
 
     def __init__(self, inputs: Inputs, n_actions: int, capacity: int) -> None:
-        self.frames, self.capacity, self.written = inputs.frames, capacity, 0
+        self.inputs, self.capacity, self.written = inputs, capacity, 0
         self.observations = [np.zeros((capacity, *part.shape), part.dtype) for part in inputs.parts]
         self.barred = np.zeros((capacity, n_actions), bool)
         self.previous = np.zeros(capacity, np.int32)  # itself, at the start of an episode
@@ -48,14 +49,40 @@ class Replay:
         self.action[slots], self.reward[slots], self.terminated[slots] = actions, rewards, terminated
         self.next[slots], self.previous[after] = after, slots
 
-    def stacks(self, slots: Ints) -> list[Array]:
-        """The latest frames up to each slot, oldest first. An episode's first frame stands in for earlier ones."""
+    def _lead_up(self, slots: Ints) -> list[Ints]:
+        """The slots of the latest frames, oldest first. An episode's first frame stands in for earlier ones."""
         chain = [slots]
-        for _ in range(self.frames - 1):
+        for _ in range(self.inputs.frames - 1):
             before = self.previous[chain[0]]
             chain.insert(0, np.where(self.next[before] == chain[0], before, chain[0]))  # unless overwritten since
-        index = slots[:, None] if self.frames == 1 else np.stack(chain, 1)
+        return chain
+
+    def stacks(self, slots: Ints) -> list[Array]:
+        """For each part, the frames that the network sees at each slot."""
+        index = slots[:, None] if self.inputs.frames == 1 else np.stack(self._lead_up(slots), 1)
         return [column.take(index, 0) for column in self.observations]
+
+    def excerpt(self, slots: Ints, steps: int) -> tuple["Replay", Ints, Ints]:
+        """A buffer with its own copy of each slot, of the frames before it and of up to `steps` steps after it.
+
+        Also returns where `slots` are in it, and for each of its slots the position in `slots` that it belongs to.
+        """
+        excerpt = Replay(self.inputs, self.barred.shape[1], len(slots) * (self.inputs.frames + steps))
+
+        def copied(originals: Ints) -> Ints:
+            return excerpt.add([column[originals] for column in self.observations], self.barred[originals])
+
+        lead_up = [copied(frame) for frame in self._lead_up(slots)]
+        for before, after in pairwise(lead_up):
+            excerpt.next[before], excerpt.previous[after] = after, before
+        owners, copies = [np.arange(len(slots))] * len(lead_up), lead_up[-1]
+        for _ in range(steps):
+            goes_on = self.next[slots] != NONE
+            slots, before, copies = slots[goes_on], copies[goes_on], copied(self.next[slots[goes_on]])
+            excerpt.link(before, self.action[slots], self.reward[slots], self.terminated[slots], copies)
+            slots = self.next[slots]
+            owners.append(owners[-1][goes_on])
+        return excerpt, lead_up[-1], np.concatenate(owners)
 
     def latest(self, count: int) -> list[Array]:
         slots = np.arange(self.written - min(count, len(self)), self.written) % self.capacity

@@ -27,6 +27,7 @@ _UPDATES_IN_A_BUDGET = 15_000
 _FOR_VECTORS: dict[str, Any] = {
     "n_step": 5, "learning_rate": 3e-3, "batch_size": 128, "updates_per_step": 1 / 16, "target_period": 40,
     "warmup": 1600, "epsilon": 0.04, "explore_steps": 10_000, "hold": 50, "copies": 16, "patience": 100_000,
+    "hindsight": 0.0,
 }  # fmt: skip
 _FOR_IMAGES = {"n_step": 3, "learning_rate": 1e-3, "batch_size": 64, "target_period": 25, "explore_steps": 20_000}
 # Drawings of discrete states have no momentum to build up, and one misread state can lose an episode.
@@ -34,6 +35,7 @@ _FOR_BOARDS = {
     "gamma": 0.95, "n_step": 1, "updates_per_step": 1 / 32, "warmup": 5000, "epsilon": 0.3, "explore_steps": 50_000,
     "hold": 1, "copies": 32,
 }  # fmt: skip
+_FOR_GOALS = {"hindsight": 0.8, "gamma": 0.95, "n_step": 1, "updates_per_step": 1 / 2, "epsilon": 0.2, "hold": 4}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +71,8 @@ class DQN(AgentSettings):
     explore_steps: int | None = None
     hold: int | None = None
     """The most steps for which a random action is repeated."""
+    hindsight: float | None = None
+    """The share of sampled steps that are given a goal which their episode went on to achieve."""
     copies: int | None = None
     """Of the environment, stepped side by side."""
     patience: int | None = None
@@ -82,9 +86,17 @@ class DQN(AgentSettings):
         for name, least in _COUNTS.items():
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
-        for name, high in (("gamma", 1), ("learning_rate", 1), ("updates_per_step", 1000), ("epsilon", 1)):
+        for name, high in (
+            ("gamma", 1),
+            ("learning_rate", 1),
+            ("updates_per_step", 1000),
+            ("epsilon", 1),
+            ("hindsight", 1),
+        ):
             if getattr(self, name) is not None:
-                object.__setattr__(self, name, number(name, getattr(self, name), 0, high, above=name != "epsilon"))
+                object.__setattr__(
+                    self, name, number(name, getattr(self, name), 0, high, above=name not in ("epsilon", "hindsight"))
+                )
         for name in ("double", "dueling", "bf16"):
             if not isinstance(value := getattr(self, name), bool | None):
                 raise InputError(f"{name} must be True or False, not {quoted(value)}.")
@@ -99,6 +111,7 @@ class DQN(AgentSettings):
         from torch import get_num_threads, nn
 
         from bellmark.deep.hardware import memory_bytes
+        from bellmark.deep.hindsight import has_goals
         from bellmark.deep.inputs import Inputs, Picture
         from bellmark.deep.replay import Replay
 
@@ -114,9 +127,16 @@ class DQN(AgentSettings):
         if task.single and (self.copies or 1) > 1:
             raise InputError("An instance is never copied. For copies, pass an id or a function that makes one.")
 
+        goals = self.hindsight != 0 and has_goals(task.raw, inputs)
+        if self.hindsight and not goals:
+            raise InputError(
+                'hindsight needs Dict observations with an "achieved_goal" and a "desired_goal" of one shape, '
+                "which are not images, and a method compute_reward(achieved, desired, info)."
+            )
+
         slot = Replay.slot_bytes(inputs, task.actions.n)
         own = self.network is not None
-        defaults: dict[str, Any] = _defaults(task, budget, images) | {
+        defaults: dict[str, Any] = _defaults(task, budget, images, goals) | {
             "frames": frames,
             "image_size": image_size if images else None,
             "double": False,
@@ -161,6 +181,7 @@ if TYPE_CHECKING:
         epsilon: float
         explore_steps: int
         hold: int
+        hindsight: float
         copies: int
         patience: int
         threads: int
@@ -171,13 +192,15 @@ def _need_torch() -> None:
         raise InputError('The DQN needs PyTorch. Install it by running this in the clone: pip install ".[deep]"')
 
 
-def _defaults(task: Task, budget: Budget, images: bool) -> dict[str, Any]:
+def _defaults(task: Task, budget: Budget, images: bool, goals: bool) -> dict[str, Any]:
     longest = task.time_limit or 500
     usual = _FOR_VECTORS | {"gamma": max(0.9, min(0.99, 1 - 0.5 / longest))}
     if images:
         usual |= _FOR_IMAGES
     if task.pixels and is_discrete(task.raw.observation_space):
         usual |= _FOR_BOARDS
+    if goals:
+        usual |= _FOR_GOALS
     copies, warmup, ratio, period = (usual[name] for name in ("copies", "warmup", "updates_per_step", "target_period"))
     if budget.steps or budget.episodes:
         fewest = min(budget.steps or math.inf, budget.episodes or math.inf)

@@ -11,14 +11,21 @@ from gymnasium import Space, spaces
 
 from bellmark.core.arrays import Array, Bools
 from bellmark.core.errors import InputError, quoted
-
-MAX_ACTIONS = 100_000
+from bellmark.envs.moves import MAX_ACTIONS, Moves
 
 
 class Actions:
     """Learners choose a position. `labels` names each one, and `self[position]` is what `env.step` takes."""
 
     def __init__(self, space: Space[Any]) -> None:
+        self.space, self.single = space, isinstance(space, spaces.Discrete)
+        self.array: Array
+        """`array[positions]` gives many actions at once."""
+        self.labels: list[Any]
+        if isinstance(space, Moves):
+            self.n, self._sizes, self.array = len(space.array), [len(space.array)], space.array
+            self.labels = list(map(self._label, self.array))
+            return
         if isinstance(space, spaces.Discrete):
             axes = [(int(space.start), int(space.n))]
         elif isinstance(space, spaces.MultiDiscrete):
@@ -26,20 +33,22 @@ class Actions:
         elif isinstance(space, spaces.Box):
             raise InputError(
                 f"The actions are continuous: {space}. Bellmark needs discrete actions.\n"
-                "Wrap the environment in gymnasium.wrappers.DiscretizeAction to choose among a few values."
+                'Choose a few with --actions grid (actions="grid"), or with "axes" to move along one axis at a time.'
             )
         else:
             raise InputError(f"The action space must be Discrete or MultiDiscrete, not {space}.")
-        self.space = space
         self._sizes = [size for _, size in axes]
         self.n = math.prod(self._sizes)
         if self.n > MAX_ACTIONS:
             raise InputError(f"{space} has {self.n:,} actions, and the limit is {MAX_ACTIONS:,}.")
-        self.single = isinstance(space, spaces.Discrete)
         ranges = [range(start, start + size) for start, size in axes]
-        self.labels: list[Any] = list(ranges[0] if self.single else itertools.product(*ranges))
-        self.array: Array = np.array(self.labels, dtype=space.dtype).reshape(self.n, *(space.shape or ()))
-        """`array[positions]` gives many actions at once."""
+        self.labels = list(ranges[0] if self.single else itertools.product(*ranges))
+        self.array = np.array(self.labels, dtype=space.dtype).reshape(self.n, *(space.shape or ()))
+
+    def _label(self, move: Any) -> tuple[Any, ...]:
+        """A move's numbers in their shortest form, so that a float32 0.1 is 0.1."""
+        numbers = np.asarray(move, self.space.dtype).ravel()
+        return tuple((numbers.astype(str).astype(float) if numbers.dtype.kind == "f" else numbers).tolist())
 
     def __getitem__(self, position: int) -> Any:
         return self.labels[position] if self.single else self.array[position].copy()
@@ -47,7 +56,8 @@ class Actions:
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
         by_label = {label: position for position, label in enumerate(self.labels)}
-        return by_label | {str(label): position for label, position in by_label.items()}
+        by_value = {tuple(row): k for k, row in enumerate(self.array.reshape(self.n, -1).tolist()) if not self.single}
+        return by_label | by_value | {str(label): position for label, position in by_label.items()}
 
     def position(self, action: Any) -> int:
         """The position of an action that some policy returned: a number, an array, a tensor or a file's label."""

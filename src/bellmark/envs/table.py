@@ -57,6 +57,8 @@ def read_table(env: Env, *, masks: bool = True) -> Table:
         raise NoTable("a wrapper may change what its table P says")
     if not isinstance(env.observation_space, gym.spaces.Discrete):
         raise NoTable("its observations are not Discrete")
+    if isinstance(env.action_space, gym.spaces.Box):
+        raise NoTable("its actions are continuous")
     actions = Actions(env.action_space)
     known = _known_class(inner)
     if known and not uses_methods_of(inner, known):

@@ -10,17 +10,24 @@ import numpy as np
 from bellmark.core.errors import InputError
 from bellmark.envs.actions import Actions
 from bellmark.envs.making import make
+from bellmark.envs.moves import moves_in
 from bellmark.envs.pixels import Frames
 from bellmark.envs.simulator import Simulator
 from bellmark.envs.table import NoTable, Table, read_table
-from bellmark.envs.wrappers import Env, reward_threshold, time_limit
+from bellmark.envs.wrappers import Env, method_of, reward_threshold, time_limit
 
 
 class Task:
     """A Gymnasium id, a function that makes an environment, or an instance. It closes only what it made itself."""
 
     def __init__(
-        self, source: Any, env_args: Mapping[str, Any] | None = None, *, pixels: bool = False, masks: bool = True
+        self,
+        source: Any,
+        env_args: Mapping[str, Any] | None = None,
+        *,
+        pixels: bool = False,
+        masks: bool = True,
+        actions: Any = None,
     ) -> None:
         self.source, self.env_args = source, dict(env_args or {})
         self.pixels, self.masks = pixels, masks and not pixels  # a mask would give the state away
@@ -34,7 +41,7 @@ class Task:
         for name in ("observation_space", "action_space"):
             if not isinstance(getattr(self.raw, name, None), gym.Space):
                 raise InputError(f"The environment has no {name}. Set it to a Gymnasium space in __init__.")
-        self.actions = Actions(self.raw.action_space)
+        self.actions = Actions(self.raw.action_space if actions is None else moves_in(self.raw.action_space, actions))
         self.env = self._dress(self.raw)
         self.observation_space = self.env.observation_space
         self.time_limit, self.threshold = time_limit(self.raw), reward_threshold(self.raw)
@@ -69,9 +76,8 @@ class Task:
 
     @property
     def features(self) -> Callable[..., Any] | None:
-        """The environment's own feature function. Data that happens to have that name is not one."""
-        found = self.raw.get_wrapper_attr("features") if self.raw.has_wrapper_attr("features") else None
-        return found if callable(found) else None
+        """The environment's own feature function."""
+        return method_of(self.raw, "features")
 
     def check_same_spaces(self, other: "Task") -> None:
         """A policy for this task must be able to act in `other`. The bounds of a Box may differ."""

@@ -35,6 +35,12 @@ def uses_methods_of(env: Env, *kinds: type) -> bool:
     )
 
 
+def method_of(env: Env, name: str) -> Callable[..., Any] | None:
+    """The outermost layer's method of this name. Data that happens to have the name is not one."""
+    found = env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
+    return found if callable(found) else None
+
+
 def is_unaltered(env: Env) -> bool:
     """Whether every wrapper passes observations, actions and rewards through as they are."""
     return all(uses_methods_of(layer, gym.Wrapper, *_ONLY_WATCH) for layer in layers(env))

@@ -4,6 +4,8 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from numbers import Real
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +33,7 @@ class _Episode:
     moves: list[int] = field(default_factory=list)
     trace: int | None = None  # once finished: equal for episodes that went the same way
     cut_off: bool = False
+    figures: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass
@@ -41,6 +44,7 @@ class Played:
     steps: int
     cut_off: int
     identical: bool
+    figures: dict[str, float]
 
     def grade(self, optimum: float | None = None) -> Grade:
         n = len(self.returns)
@@ -59,7 +63,15 @@ class Played:
                 "memorised: grade on other data, with eval_env."
             )
         mean, deviation = float(np.mean(self.returns)), float(np.std(self.returns, ddof=1)) if n > 1 else 0.0
-        return Grade(mean, mean_interval(mean, deviation, n), False, optimum, episodes=n, notes=tuple(notes))
+        return Grade(
+            mean,
+            mean_interval(mean, deviation, n),
+            False,
+            optimum,
+            episodes=n,
+            notes=tuple(notes),
+            figures=self.figures,
+        )
 
 
 def play(policy: Policy, simulators: Sequence[Simulator], effort: Effort, gamma: float = 1.0) -> Played:
@@ -89,7 +101,11 @@ def play(policy: Policy, simulators: Sequence[Simulator], effort: Effort, gamma:
     # Counting episodes that overtook an unfinished one would favour short ones.
     finished = begun[: next((k for k, episode in enumerate(begun) if episode.trace is None), len(begun))]
     identical = len(finished) > 1 and len({episode.trace for episode in finished}) == 1
-    return Played([episode.total for episode in finished], steps, sum(e.cut_off for e in finished), identical)
+    names = dict.fromkeys(name for episode in finished for name in episode.figures)
+    for episode in finished if "success" in names else ():  # some environments mention it only when it happens
+        episode.figures.setdefault("success", 0.0)
+    figures = {name: fmean(e.figures[name] for e in finished if name in e.figures) for name in names}
+    return Played([episode.total for episode in finished], steps, sum(e.cut_off for e in finished), identical, figures)
 
 
 def _act(policy: Policy, running: list[_Episode]) -> Sequence[Any]:
@@ -112,6 +128,13 @@ def _move(episode: _Episode, action: Any, gamma: float) -> bool:
     episode.moves.append(position)
     if simulator.over:
         episode.trace = hash((episode.total, tuple(episode.moves), simulator.snapshot().tobytes()))
-        episode.cut_off = simulator.cut_off
+        episode.cut_off, episode.figures = simulator.cut_off, _figures(simulator.info)
         episode.moves.clear()
     return simulator.over
+
+
+def _figures(info: dict[str, Any]) -> dict[str, float]:
+    """What the last step says of its episode. `is_success` is the name that robot simulators use."""
+    own = info.get("figures")
+    named = ({"success": info["is_success"]} if "is_success" in info else {}) | (own if isinstance(own, dict) else {})
+    return {str(name): float(value) for name, value in named.items() if isinstance(value, Real | np.bool_)}

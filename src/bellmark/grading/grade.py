@@ -28,6 +28,8 @@ class Grade:
     """Whether the score is a cost."""
     notes: tuple[str, ...] = ()
     """What to know before trusting the score."""
+    figures: dict[str, float] = field(default_factory=dict)
+    """Means over the graded episodes: of the last step's `info["is_success"]`, and of each of its `info["figures"]`."""
 
     @property
     def gap(self) -> float | None:
@@ -39,7 +41,7 @@ class Grade:
         return self.score - self.optimum if self.minimize else self.optimum - self.score
 
     def summary(self) -> dict[str, Any]:
-        names = ("score", "interval", "exact", "optimum", "gap", "episodes", "coverage", "notes")
+        names = ("score", "interval", "exact", "optimum", "gap", "episodes", "coverage", "figures", "notes")
         return {name: getattr(self, name) for name in names}
 
     def __str__(self) -> str:
@@ -58,6 +60,8 @@ class Grade:
             lines.append(f"gap      {self.gap:.4g}")
         if self.coverage is not None:
             lines.append(f"coverage {self.coverage:.1%}")
+        for name, mean in self.figures.items():
+            lines.append(f"{name:8} {mean:.1%}" if name == "success" else f"{name:8} {mean:.4g}")
         return "\n".join([*lines, *self.notes])
 
 

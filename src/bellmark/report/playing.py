@@ -9,6 +9,7 @@ import numpy as np
 from bellmark.core.arrays import Array
 from bellmark.core.errors import InputError, seed_or_drawn, whole_number
 from bellmark.core.policy import Policy
+from bellmark.envs.moves import moves_of
 from bellmark.envs.simulator import Simulator
 from bellmark.envs.task import Task
 from bellmark.store import folder
@@ -59,7 +60,7 @@ def play(
     drawing = env_args | {"render_mode": "rgb_array"} if isinstance(env, str) else {}
     seeds = np.random.SeedSequence(seed_or_drawn(seed))
     masks = getattr(result.settings, "masks", True)
-    with Task(env, drawing, pixels=result.policy.pixels, masks=masks) as task:
+    with Task(env, drawing, pixels=result.policy.pixels, masks=masks, actions=moves_of(result.policy)) as task:
         if task.raw.render_mode != "rgb_array" or "rgb_array" not in task.raw.metadata.get(
             "render_modes", ["rgb_array"]
         ):

@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from bellmark.core.arrays import Array
+from bellmark.envs.moves import Moves
 
 _AS_THEY_ARE = {str, int, bool, type(None)}
 
@@ -108,6 +109,8 @@ def _space_parts(space: Space[Any]) -> list[Any]:
             return ["MultiDiscrete", space.nvec, space.start, str(space.dtype)]
         case spaces.MultiBinary():
             return ["MultiBinary", space.n]
+        case Moves():
+            return ["Moves", space.low, space.high, space.array]
         case spaces.Box():
             return ["Box", space.low, space.high, str(space.dtype)]
         case spaces.Tuple():
@@ -125,6 +128,8 @@ def _space(parts: list[Any]) -> Space[Any]:
             return spaces.MultiDiscrete(sizes, dtype, start=start)
         case ["MultiBinary", n]:
             return spaces.MultiBinary(n)
+        case ["Moves", low, high, array]:
+            return Moves(spaces.Box(low, high, low.shape, array.dtype), array)
         case ["Box", low, high, dtype]:
             return spaces.Box(low, high, low.shape, dtype)
         case ["Tuple", members]:

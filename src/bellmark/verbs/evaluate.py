@@ -13,6 +13,7 @@ from bellmark.core.errors import InputError, seed_or_drawn, whole_number
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import Policy
 from bellmark.envs.actions import Actions
+from bellmark.envs.moves import moves_of
 from bellmark.envs.task import Task
 from bellmark.grading.episodes import Effort
 from bellmark.grading.grade import Grade
@@ -33,6 +34,7 @@ def evaluate(
     otherwise: Any = None,
     env_args: Mapping[str, Any] | None = None,
     masks: bool = True,
+    actions: Any = None,
     horizon: int | None = None,
     minimize: bool = False,
     gamma: float | None = None,
@@ -41,20 +43,23 @@ def evaluate(
 
     `policy` is a result or its policy, a function of the observation, a dict, an array, a policy file or a run folder.
     `otherwise` is a second policy, which acts where the first has no advice.
-    `env_args` and `masks` are for an environment, `horizon` and `minimize` for a model, and `gamma` for a file.
+    `env_args`, `masks` and `actions` are for an environment, as in `train`. A learned policy brings its own `actions`.
+    `horizon` and `minimize` are for a model, and `gamma` for a file.
     """
     effort = _DEFAULT_EFFORT if episodes is None else Effort(whole_number("episodes", episodes))
     seeds = np.random.SeedSequence(seed_or_drawn(seed))
     given = [opened_policy(policy), *([] if otherwise is None else [opened_policy(otherwise)])]
 
-    def prepared(states: Sequence[Hashable] | None, actions: Sequence[Hashable]) -> list[Policy]:
-        return [as_policy(each, states, actions, np.random.default_rng(seeds.spawn(1)[0])) for each in given]
+    def prepared(states: Sequence[Hashable] | None, labels: Sequence[Hashable]) -> list[Policy]:
+        return [as_policy(each, states, labels, np.random.default_rng(seeds.spawn(1)[0])) for each in given]
 
     if _is_table(on):
         from bellmark.formats.logs import is_log, read_log
         from bellmark.formats.models import read_model
 
         on, gamma = (read_log(on), gamma) if is_log(on) else (read_model(on, gamma=gamma), None)
+    if hasattr(on, "experience") or isinstance(on, MDP):
+        _refuse("a model or a log", actions=actions is not None)
     if hasattr(on, "experience"):
         from bellmark.offline.given import grade_on_log
 
@@ -67,9 +72,10 @@ def evaluate(
         return grade_on_model(prepared(on.states, on.actions), on, horizon, minimize, effort, seeds)
     target = "an environment, whose score is its plain return. To grade its table as a model, pass MDP.from_env(...)"
     _refuse(target, horizon=horizon, minimize=minimize, gamma=gamma not in (None, 1))
-    pixels = getattr(getattr(given[0], "policy", given[0]), "pixels", False) is True
-    with Task(on, env_args, pixels=pixels, masks=masks) as task:
-        _check_fit(getattr(given[0], "policy", given[0]), task)
+    first = getattr(given[0], "policy", given[0])
+    pixels, actions = getattr(first, "pixels", False) is True, moves_of(first) if actions is None else actions
+    with Task(on, env_args, pixels=pixels, masks=masks, actions=actions) as task:
+        _check_fit(first, task)
         policies, judge = prepared(task.states, task.actions.labels), Judge(task, seeds)
         return judge.exact(*policies) or judge.play(Either.of(policies), effort).grade(judge.optimum)
 

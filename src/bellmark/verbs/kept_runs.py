@@ -6,6 +6,7 @@ from typing import Any
 
 from bellmark.core.arrays import State
 from bellmark.core.errors import InputError, unknown
+from bellmark.envs.moves import moves_of
 from bellmark.envs.task import Task
 from bellmark.grading.grade import Grade
 from bellmark.loop.agent import LearnedPolicy
@@ -55,7 +56,7 @@ def restored(manifest: State, result: State, path: Path, env: Any, objects: dict
     """Unless it is `to_act`, a run that lacks the user's objects still opens, with a policy that refuses to."""
     from_env = manifest["settings"]["agent"].get("features") == "env"
     if env is not None and from_env:
-        with Task(env) as task:
+        with Task(env, actions=moves_of(result["spaces"][1])) as task:
             objects = {"features": task.raw.get_wrapper_attr("features")} | objects
     settings = settings_of(manifest, objects)
     # What only steered the learning, such as an exploration function, is not needed to act.

@@ -7,6 +7,7 @@ from typing import Any
 
 from bellmark.core.arrays import State
 from bellmark.core.errors import InputError
+from bellmark.envs.moves import moves_of
 from bellmark.loop.budget import Budget
 from bellmark.loop.training import INTERRUPTED
 from bellmark.store import folder
@@ -58,7 +59,10 @@ def resume(
             eval_env = named_env(path, settings.eval_env, import_modules)
         env = named_env(path, settings.env, import_modules) if env is None else env
         env_args = settings.env_args if isinstance(env, str) or (callable(env) and "env" in settings.own) else {}
-        task, graded = open_tasks(stack, env, eval_env, env_args, settings.pixels, settings.masks)
+        moves = moves_of(result["spaces"][1])
+        task, graded = open_tasks(
+            stack, env, eval_env, env_args, pixels=settings.pixels, masks=settings.masks, actions=moves
+        )
         spaces = (task.observation_space, task.actions.space)
         if encode(spaces) != encode(result["spaces"]):
             raise InputError(f"The run in {path} had the spaces {result['spaces']}, but this environment has {spaces}.")

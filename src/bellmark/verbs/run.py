@@ -104,7 +104,7 @@ class Run(Result):
     @property
     def notes(self) -> tuple[str, ...]:
         inexact = "The resume is inexact: replay did not restore the episode, so a new one was begun."
-        return self.grade.notes + (inexact,) * bool(self.inexact_resumes)
+        return (*self.grade.notes, *self.findings.get("remarks", ()), *[inexact] * bool(self.inexact_resumes))
 
     def largest_weights(self, most: int = _WEIGHTS_SHOWN) -> list[tuple[str, float]]:
         weights = self.findings.get("weights")

@@ -27,12 +27,12 @@ _NO_GRADE = Grade(None, None, False, notes=("The policy is not graded yet. Resum
 
 
 def open_tasks(
-    stack: ExitStack, env: Any, eval_env: Any, env_args: dict[str, Any], pixels: bool, masks: bool
+    stack: ExitStack, env: Any, eval_env: Any, env_args: dict[str, Any], **options: Any
 ) -> tuple[Task, Task]:
-    """The task to learn from, and the one to grade on."""
-    task = graded = stack.enter_context(Task(env, env_args, pixels=pixels, masks=masks))
+    """The task to learn from, and the one to grade on. `options` go to both."""
+    task = graded = stack.enter_context(Task(env, env_args, **options))
     if eval_env is not None and not (eval_env is env and task.single):
-        graded = stack.enter_context(Task(eval_env, pixels=pixels, masks=masks))
+        graded = stack.enter_context(Task(eval_env, **options))
         task.check_same_spaces(graded)
     _ = task.table, graded.table  # reading a table may step the environment, so it comes before any episode
     return task, graded

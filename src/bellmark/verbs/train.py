@@ -25,6 +25,7 @@ def train(
     seed: int | None = None,
     pixels: bool = False,
     masks: bool = True,
+    actions: Any = None,
     env_args: Mapping[str, Any] | None = None,
     eval_env: Any = None,
     out: folder.Place | None = None,
@@ -36,13 +37,16 @@ def train(
     """Learn a policy on `env`: a Gymnasium id, a function that makes an environment, or an instance.
 
     With no budget in `steps`, `episodes` or `seconds`, it stops by itself. Ctrl-C returns what was learned so far.
+    `actions` makes continuous ones discrete: "grid", "axes", either with levels as in "grid:5", or a list of them.
     `out` names a folder for checkpoints and the result. Further keywords are settings of the agent, such as `alpha`.
     """
     budget, interval = Budget(steps, episodes, seconds), checked_interval(checkpoint_seconds, out)
     seed = seed_or_drawn(seed)
     folder.check_free(out, overwrite)
     with ExitStack() as stack:
-        task, graded = open_tasks(stack, env, eval_env, dict(env_args or {}), pixels, masks)
+        task, graded = open_tasks(
+            stack, env, eval_env, dict(env_args or {}), pixels=pixels, masks=masks, actions=actions
+        )
         changes = settings if gamma is None else settings | {"gamma": gamma}
         chosen = choose_settings(agent, task, changes).resolved(task, budget)
         own = [name for name in chosen.own_objects if not is_plain(getattr(chosen, name))]

@@ -1,0 +1,42 @@
+"""Stable-Baselines3's DQN on the arcade games, for `applications.py`."""
+
+import time
+
+import gymnasium as gym
+import torch
+from stable_baselines3 import DQN
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import nn
+
+
+class MinAtarNetwork(BaseFeaturesExtractor):
+    """Young and Tian's (2019): 16 filters of 3×3, then 128 units."""
+
+    def __init__(self, space: gym.Space) -> None:
+        super().__init__(space, 128)
+        self.layers = nn.Sequential(
+            nn.Conv2d(space.shape[2], 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16 * 8 * 8, 128), nn.ReLU()
+        )
+
+    def forward(self, planes: torch.Tensor) -> torch.Tensor:
+        return self.layers(planes.permute(0, 3, 1, 2))
+
+
+def on_minatar(name: str, seconds: float, seed: int) -> DQN:
+    """The MinAtar paper's settings, but for SB3's own optimiser and its one update in four steps."""
+    never = 10**9
+    model = DQN(
+        "MlpPolicy",
+        gym.make(name),
+        learning_rate=2.5e-4,
+        buffer_size=100_000,
+        learning_starts=5000,
+        target_update_interval=1000,
+        exploration_fraction=100_000 / never,
+        exploration_final_eps=0.1,
+        policy_kwargs={"features_extractor_class": MinAtarNetwork, "net_arch": []},
+        seed=seed,
+        device="cpu",
+    )
+    end = time.process_time() + seconds  # so that another process cannot take time from it
+    return model.learn(never, callback=lambda *_: time.process_time() < end)

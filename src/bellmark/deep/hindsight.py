@@ -1,0 +1,113 @@
+"""Hindsight experience replay (Andrychowicz et al., 2017): a step is also learned as if for a goal that it led to."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from bellmark.core.arrays import Array, Bools, Floats, Ints, State
+from bellmark.core.jit import kernel
+from bellmark.deep.inputs import Inputs, Picture
+from bellmark.deep.replay import NONE, Replay
+from bellmark.envs.wrappers import Env, method_of
+
+_GOALS = ("achieved_goal", "desired_goal")
+_FARTHEST = 200  # steps ahead from which a goal is taken
+_ROUNDING = 0.01  # the share of rewards that may differ, as they do where a stored goal is rounded across a threshold
+_UNTRUE = (
+    "compute_reward(achieved, desired, info) with an empty info did not give step's rewards, so hindsight was off."
+)
+
+
+def has_goals(env: Env, inputs: Inputs) -> bool:
+    """Whether it has `compute_reward`, and an achieved and a desired goal of one kind in its observations."""
+    goals = [part for part in inputs.parts if part.path in [(name,) for name in _GOALS]]
+    kinds = {(type(part), part.shape, part.width) for part in goals}
+    alike = len(goals) == 2 and len(kinds) == 1 and not isinstance(goals[0], Picture)
+    return alike and method_of(env, "compute_reward") is not None
+
+
+class Hindsight:
+    def __init__(self, env: Env, inputs: Inputs, replay: Replay, share: float, n_step: int) -> None:
+        self.inputs, self.replay, self.share, self.n_step = inputs, replay, share, n_step
+        self._achieved, self._desired = ([part.path for part in inputs.parts].index((name,)) for name in _GOALS)
+        self._compute_reward, self._compute_terminated = (
+            method_of(env, name) for name in ("compute_reward", "compute_terminated")
+        )
+        self.trusted = True
+        """Whether `compute_reward` has given the rewards that were seen. A wrapper may have changed them."""
+        self.ends_at_goal = False
+
+    def with_all_goals(self, rows: list[Array]) -> list[Array]:
+        """The rows from which inputs take their scale. Any achieved goal may come to be a desired one."""
+        return [np.vstack([row, rows[self._achieved]]) if k == self._desired else row for k, row in enumerate(rows)]
+
+    def relabelled(self, slots: Ints, rng: np.random.Generator) -> tuple[Replay, Ints]:
+        """A copy of the steps around `slots`, of which `share` aim for a goal that their episode achieved later."""
+        if not self.trusted:
+            return self.replay, slots
+        later = _later(self.replay.next, slots, rng.random(len(slots)))
+        goals = self.replay.observations[self._achieved][later]
+        excerpt, starts, owners = self.replay.excerpt(slots, self.n_step)
+        changed = (rng.random(len(slots)) < self.share)[owners]
+        steps = np.flatnonzero(changed & (excerpt.next[: len(excerpt)] != NONE))
+        steps = steps[steps >= starts[0]]  # earlier ones are only frames
+        desired = excerpt.observations[self._desired]
+        achieved = excerpt.observations[self._achieved][excerpt.next[steps]]
+        old, new = desired[steps], goals[owners[steps]]
+        try:
+            before = self._ask(self._compute_reward, achieved, old)
+            self.trusted = bool(
+                (~np.isclose(before, excerpt.reward[steps], 1e-4, 1e-6)).sum() <= _ROUNDING * len(steps)
+            )
+        except LookupError:  # it reads info, which belongs to the old goal
+            self.trusted = False
+        if not self.trusted:
+            return self.replay, slots
+        after, ended = self._ask(self._compute_reward, achieved, new), excerpt.terminated[steps]
+        excerpt.reward[steps] += after - before
+        excerpt.terminated[steps] = self._terminated(ended, achieved, (old, new), (before, after))
+        desired[np.flatnonzero(changed)] = goals[owners[changed]]
+        return excerpt, starts
+
+    def _terminated(self, ended: Bools, achieved: Array, goals: tuple[Array, ...], paid: tuple[Floats, ...]) -> Bools:
+        """An end that came from the old goal goes, one from the new goal comes, and any other stays."""
+        if self._compute_terminated is not None:
+            old, new = (self._ask(self._compute_terminated, achieved, goal) != 0 for goal in goals)
+        else:
+            old, new = (r == self._ask(self._compute_reward, goal, goal) for r, goal in zip(paid, goals, strict=True))
+            self.ends_at_goal |= bool(old.any() and ended[old].all())
+        return (ended & ~old) | (new & (self.ends_at_goal or self._compute_terminated is not None))
+
+    def _ask(self, method: Callable[..., Any] | None, achieved: Array, desired: Array) -> Floats:
+        """Some environments answer for a batch, and others only for one pair of goals."""
+        assert method is not None
+        achieved, desired = (self.inputs.parts[self._achieved].values(rows) for rows in (achieved, desired))
+        with suppress(ValueError, TypeError):
+            answers = np.asarray(method(achieved, desired, np.full(len(achieved), {})), dtype=float)
+            if answers.shape == (len(achieved),) and len(achieved) not in achieved.shape[1:]:
+                return answers
+        return np.array([method(*pair, {}) for pair in zip(achieved, desired, strict=True)], dtype=float).ravel()
+
+    def notes(self) -> list[str]:
+        return [] if self.trusted else [_UNTRUE]
+
+    def state(self) -> State:
+        return {"trusted": self.trusted, "ends_at_goal": self.ends_at_goal}
+
+    def restore(self, state: State) -> None:
+        self.trusted, self.ends_at_goal = state["trusted"], state["ends_at_goal"]
+
+
+@kernel
+def _later(following: Ints, slots: Ints, draws: Floats) -> Ints:
+    """For each slot, one of those after it in its episode, uniformly."""
+    found, ahead = np.empty_like(slots), np.empty(_FARTHEST, np.int64)
+    for k in range(len(slots)):
+        count, slot = 0, following[slots[k]]
+        while slot != NONE and count < _FARTHEST:
+            ahead[count] = slot
+            count, slot = count + 1, following[slot]
+        found[k] = ahead[int(draws[k] * count)]
+    return found
