@@ -48,7 +48,9 @@ def table_of(learner, network):
 
 
 def batched(learner, episodes, n_step, slack=0.0):
-    return targets(learner.replay, np.array(list(episodes)), partial(learner.appraise, learner.replay), GAMMA, n_step, slack)
+    return targets(
+        learner.replay, np.array(list(episodes)), partial(learner.appraise, learner.replay), GAMMA, n_step, slack
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -18,6 +18,7 @@ from bellmark.deep.policy import NetworkPolicy
 from bellmark.deep.replay import Replay
 from bellmark.deep.selection import Score, Selection
 from bellmark.envs.pixels import Frames
+from bellmark.envs.workers.crew import Crew
 from bellmark.grading.episodes import Effort
 from bellmark.loop.agent import Agent, Setup
 from bellmark.loop.budget import GRADING_SHARE
@@ -50,6 +51,9 @@ class DeepAgent(Agent):
             if isinstance(simulator.env, Frames):
                 simulator.env.size = settings.image_size
         self.actors = Actors(simulators, self.inputs, self.replay, Explorer(len(simulators), settings.hold, self.rng))
+        self.crew = Crew(task, simulators, settings.workers)
+        task.on_exit.callback(self.crew.close)
+        self.actors.announce = self.crew.begin_round
         self.selection = Selection(self.judge)
         self._shared = self.judge.task.raw.unwrapped is simulators[0].env.unwrapped and task.single
         self._cycle_steps = settings.target_period / settings.updates_per_step

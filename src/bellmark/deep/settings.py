@@ -18,7 +18,7 @@ from bellmark.loop.budget import Budget
 
 _COUNTS = {
     "n_step": 1, "width": 2, "frames": 1, "image_size": 5, "batch_size": 1, "target_period": 1, "buffer_size": 1,
-    "warmup": 1, "explore_steps": 1, "hold": 1, "copies": 1, "patience": 1, "threads": 1,
+    "warmup": 1, "explore_steps": 1, "hold": 1, "copies": 1, "patience": 1, "threads": 1, "workers": 0,
 }  # fmt: skip
 _IMAGE_SIZE = 40
 _BUFFER_SLOTS, _BUFFER_BYTES = 200_000, 2**30
@@ -75,6 +75,8 @@ class DQN(AgentSettings):
     """The share of sampled steps that are given a goal which their episode went on to achieve."""
     copies: int | None = None
     """Of the environment, stepped side by side."""
+    workers: int | None = None
+    """Processes that step some of the copies. Unset, they are used where that measures faster. No result changes."""
     patience: int | None = None
     """With no budget, the fewest steps without progress that end a run."""
     device: str = "auto"
@@ -124,8 +126,8 @@ class DQN(AgentSettings):
         images = any(isinstance(part, Picture) for part in inputs.parts)
         if self.image_size and not images:
             raise InputError(f"image_size has no effect, because {task.observation_space} holds no image.")
-        if task.single and (self.copies or 1) > 1:
-            raise InputError("An instance is never copied. For copies, pass an id or a function that makes one.")
+        if task.single and ((self.copies or 1) > 1 or self.workers):
+            raise InputError("An instance is never copied. For copies or workers, pass an id or a function.")
 
         goals = self.hindsight != 0 and has_goals(task.raw, inputs)
         if self.hindsight and not goals:

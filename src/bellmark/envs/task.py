@@ -1,6 +1,7 @@
 """Everything that training and grading need to know about the user's environment."""
 
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from functools import cached_property
 from typing import Any, Self
 
@@ -36,6 +37,7 @@ class Task:
         if self.single and self.env_args:
             raise InputError("env_args go to gym.make, so they cannot be applied to an environment that exists.")
         self._made: list[Env] = []
+        self.on_exit = ExitStack()
         self.raw: Env = source if self.single else self._make()
         """The first copy, with its own observations even where `pixels` is set."""
         for name in ("observation_space", "action_space"):
@@ -104,5 +106,6 @@ class Task:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.on_exit.close()
         for env in self._made:
             env.close()

@@ -12,6 +12,7 @@ import numpy as np
 from bellmark.core.arrays import State
 from bellmark.core.errors import InputError, number
 from bellmark.envs.task import Task
+from bellmark.envs.workers.process import WorkerDied
 from bellmark.grading.grade import Grade
 from bellmark.grading.judge import Judge
 from bellmark.loop.agent import Setup
@@ -50,7 +51,12 @@ class Session:
         """Train to the end. With the `path` of a held folder, keep checkpoints and the result there."""
         training = self.training
         checkpoints = None if path is None else _Checkpoints(self, path, checkpoint_seconds)
-        reason = training.run(progress=progress, pause=checkpoints.keep_if_due if checkpoints else None)
+        try:
+            reason = training.run(progress=progress, pause=checkpoints.keep_if_due if checkpoints else None)
+        except WorkerDied:  # the agent is whole, unlike after an error in its own process
+            if checkpoints:
+                checkpoints.keep()
+            raise
         # A step that was broken off may be half done, so there is no going on from it.
         checkpoint: State | None = None if reason == BROKEN_OFF else training.state()
         try:
@@ -103,14 +109,14 @@ class _Checkpoints:
         self.session, self.path, self.interval = session, path, interval
         self.due, self.warned = time.monotonic() + (_CHECKPOINT_SECONDS if interval is None else interval), False
         if session.training.agent.steps == 0:
-            self._keep()
+            self.keep()
 
     def keep_if_due(self) -> None:
         began = time.monotonic()
         if began < self.due:
             return
         try:
-            self._keep()
+            self.keep()
         except folder.NotSaved as error:  # there may be room again by the end
             if not self.warned:
                 print(f"{error} Training goes on.", file=sys.stderr)
@@ -119,6 +125,6 @@ class _Checkpoints:
         usual = max(_CHECKPOINT_SECONDS, (ended - began) / _CHECKPOINT_SHARE)
         self.due = ended + (usual if self.interval is None else self.interval)
 
-    def _keep(self) -> None:
+    def keep(self) -> None:
         run = replace(self.session.so_far(_NO_GRADE, UNFINISHED), checkpoint=self.session.training.state())
         folder.write(self.path, *contents(run))
