@@ -18,9 +18,10 @@ from bellmark.envs.workers.copies import Recipe, fingerprint
 from bellmark.envs.workers.process import Link, Worker
 
 _LEAST_SHARE = 0.0005  # seconds of a round's steps for each process; a smaller share hardly pays for the messages
-_SECONDS_BEFORE = 2.0  # of stepping; a shorter run is over before a worker is ready
-_SECONDS_OF_TRIAL = 0.5
+_SECONDS_BEFORE = 1.0  # of stepping; a shorter run is over before a worker is ready
+_SECONDS_OF_TRIAL = 1.0
 _SECONDS_TO_CATCH_UP = 120
+_SECONDS_TO_WAIT = 0.05  # for the last of a history, so that both processes stand at the same step
 _ROUNDS_TO_TIME = 7
 _MOST_BYTES = 2**26  # of data that the copies share here, and that each worker would hold again
 _WORTH_KEEPING = 0.9  # a round's time with workers, as a share of its time without
@@ -46,7 +47,7 @@ class Crew:
         if workers:
             self._links = [Link(simulator) for simulator in simulators]
             self._insist(min(workers, len(simulators) - 1))
-        elif threading.current_thread() is threading.main_thread():
+        elif threading.current_thread() is threading.main_thread() and task.raw.render_mode != "human":
             self._links = [Link(simulator) for simulator in simulators]
             self._plan = self._automatic()
 
@@ -115,7 +116,7 @@ class Crew:
                 # A recipe holds what the script's functions and classes refer to. If that changes, the copies share it.
                 if (count := self._count(alone)) and self._recipe() == recipe:
                     self._start(recipe, count, on_trial=True)
-                    if (yield from self._rehearse()) and self._recipe() == recipe:
+                    if (yield from self._rehearse(alone)) and self._recipe() == recipe:
                         self._take_over()
         if self.workers and (yield from self._time_rounds(_SECONDS_OF_TRIAL)) < _WORTH_KEEPING * alone:
             self._settle()
@@ -145,7 +146,7 @@ class Crew:
     def _seconds(self) -> float:
         return self._sending + sum(link.seconds for link in self._links)
 
-    def _rehearse(self) -> Generator[None, None, bool]:
+    def _rehearse(self, round_seconds: float) -> Generator[None, None, bool]:
         """While the run goes on, the workers repeat all that their copies have done. Says whether they end up alike."""
         workers, deadline, caught_up = self._started, perf_counter() + _SECONDS_TO_CATCH_UP, False
         expected: list[object] = [None] * len(workers)
@@ -160,7 +161,7 @@ class Crew:
             for worker, history in zip(workers, histories, strict=True):
                 worker.send(history)
             expected = [fingerprint([link.copy for link in worker.links]) for worker in workers]
-            caught_up = len(histories[0][0]) <= _ROUNDS_TO_TIME  # so few that it is worth waiting for them
+            caught_up = len(histories[0][0]) <= max(2, _SECONDS_TO_WAIT / round_seconds)
 
 
 def _cannot_move(problem: str) -> InputError:

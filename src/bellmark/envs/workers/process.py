@@ -74,7 +74,7 @@ class Worker:
         theirs.close()
         Finalize(self, self.pipe.close, exitpriority=0)  # or Python, as it exits, would wait for the worker for ever
         self._answers: dict[int, bytes] = {}
-        self._asked = False
+        self._asked, self._on_trial = False, on_trial
 
     def send(self, message: Any) -> None:
         with self._alive():
@@ -86,6 +86,7 @@ class Worker:
 
     def take_over(self) -> None:
         self.send(None)
+        self._on_trial = False
         for link in self.links:
             link.worker = self
 
@@ -123,7 +124,7 @@ class Worker:
 
     def close(self) -> None:
         self.pipe.close()
-        self._process.join(_SECONDS_TO_CLOSE)
+        self._process.join(0 if self._on_trial else _SECONDS_TO_CLOSE)  # on trial, it has nothing to tidy up
         if self._process.is_alive():
             self._process.terminate()
             self._process.join(_SECONDS_TO_CLOSE)

@@ -15,6 +15,8 @@ import cloudpickle  # type: ignore[import-untyped]
 
 from bellmark.envs.workers.copies import Copy, Move, fingerprint, has_info
 
+_TRACES = {"os.remove", "os.rename", "os.rmdir", "socket.bind", "socket.connect", "socket.sendto", "sqlite3.connect"}
+
 
 def serve(pipe: Connection, recipe: bytes, count: int, on_trial: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches all of a terminal's processes, and the run decides
@@ -44,7 +46,8 @@ def serve(pipe: Connection, recipe: bytes, count: int, on_trial: bool) -> None:
 def _rehearsal(on_trial: bool) -> Iterator[None]:
     """Nobody asked for these copies and steps, so they must leave no trace.
 
-    Their output is dropped, and the worker leaves rather than write a file or use a socket.
+    Their output is dropped, and the worker leaves rather than change a file or use a socket. Only imports may
+    start programs, as some do to find a library.
     """
     if not on_trial:
         yield
@@ -52,8 +55,8 @@ def _rehearsal(on_trial: bool) -> Iterator[None]:
 
     def watch(event: str, details: tuple[Any, ...]) -> None:
         writes = event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR) and not isinstance(details[0], int)
-        reaches_out = event in ("socket.connect", "socket.bind", "socket.sendto", "sqlite3.connect")
-        if on_trial and (reaches_out or (writes and details[0] != os.devnull)):
+        starts = event in ("subprocess.Popen", "os.system") and not _importing()
+        if on_trial and (event in _TRACES or starts or (writes and details[0] != os.devnull)):
             os._exit(1)
 
     usual, nowhere = {stream: os.dup(stream) for stream in (1, 2)}, os.open(os.devnull, os.O_WRONLY)
@@ -66,6 +69,10 @@ def _rehearsal(on_trial: bool) -> Iterator[None]:
     sys.stdout.flush()
     for stream, kept in usual.items():
         os.dup2(kept, stream)
+
+
+def _importing() -> bool:
+    return any(frame.f_code.co_name == "_find_and_load" for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 def _play(copy: Copy, move: Move) -> bytes:
