@@ -1,6 +1,5 @@
 """What a lesson writes on: text, tables, figures and the numbers behind them."""
 
-import io
 import os
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from bellmark.core.arrays import Array
 from bellmark.core.errors import InputError, unknown
+from bellmark.core.text import aligned
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,15 +39,7 @@ class Lesson:
 
     def table(self, heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         """The first column is set left, and the others right."""
-        from rich.console import Console
-        from rich.table import Column, Table
-
-        columns = (Column(name, justify="right" if k else "left") for k, name in enumerate(heading))
-        table, text = Table(*columns, box=None, pad_edge=False), io.StringIO()
-        for row in rows:
-            table.add_row(*map(str, row))
-        Console(file=text, width=2 * _WIDTH, color_system=None, markup=False, force_jupyter=False).print(table)
-        self.show(*(line.rstrip() for line in text.getvalue().splitlines()))
+        self.show(aligned([heading, *rows], "<" + ">" * (len(heading) - 1)))
 
     def draws(self, name: str, width: float, height: float) -> Callable[[Callable[["Figure"], None]], None]:
         """A decorator for a function that draws on an empty figure of this many inches."""
@@ -63,6 +55,7 @@ class Lesson:
         return list(self._drawings)
 
     def figure(self, name: str) -> "Figure":
+        """One of `figures`, drawn afresh."""
         from matplotlib.figure import Figure
 
         if name not in self._drawings:
