@@ -186,3 +186,47 @@ def test_a_run_is_refused_on_other_spaces():
     for env, cause in (("Taxi-v4", "trained with the actions"), ("FrozenLake8x8-v1", "where the policy was trained")):
         with pytest.raises(bm.InputError, match=cause):
             bm.evaluate(run, env)
+
+
+@pytest.mark.parametrize("states", [[("low", "wet"), ("high", "dry")], [1.0, 2.5]])
+@pytest.mark.parametrize("horizon", [None, 3])
+def test_a_solutions_table_is_optimal_on_its_own_model(states, horizon):
+    def transitions(state, action):
+        return [(1, action, states.index(state) != states.index(action))]
+
+    mdp = bm.MDP.from_function(states[0], states, transitions, gamma=0.5)
+    grade = bm.evaluate(bm.solve(mdp, horizon=horizon).to_frame(), mdp)
+    assert grade.score == pytest.approx(1.75 if horizon else 2)
+
+
+def test_advice_from_bins_acts_on_a_models_raw_states():
+    state, action = np.arange(400) // 40, np.arange(400) % 2
+    log = pl.DataFrame({"episode": range(400), "state": state, "action": action, "reward": action == (state < 3)})
+    estimate = bm.fit(log, gamma=1, bins={"state": [3]})
+    mdp = bm.MDP.from_function(dict.fromkeys(range(10), 0.1), [0, 1], lambda s, a: [(1, None, a)], gamma=1)
+    assert bm.evaluate(estimate, mdp, otherwise=lambda state: 0).values.tolist() == [1] * 3 + [0] * 7
+
+
+def test_a_table_scores_the_same_played_as_exactly_where_there_are_masks():
+    two_actions = pl.DataFrame({"state": range(500), "action": [0, 4] * 250})
+    no_table = gym.wrappers.TransformReward(gym.make("Taxi-v4", max_episode_steps=5), float)
+    for policy in (np.full((500, 6), 1 / 6), two_actions):
+        exact = bm.evaluate(policy, gym.make("Taxi-v4", max_episode_steps=5))
+        played = bm.evaluate(policy, no_table, episodes=400, seed=0)
+        assert (exact.exact, played.exact) == (True, False)
+        assert played.interval[0] < exact.score < played.interval[1]
+
+
+def test_a_file_with_some_of_the_actions_takes_the_environments_mask():
+    policy = bm.read_policy(pl.DataFrame({"state": [0, 1], "action": [1, 3]}))
+    assert [policy(state, [1, 0, 0, 1]) for state in (0, 1)] == [None, "3"]
+    with pytest.raises(bm.InputError, match="mask has shape"):
+        policy(0, [1, 1, 1])
+
+
+def test_a_second_policy_may_depend_on_the_step():
+    def transitions(state, action):
+        return [(1, state, 1)] if action == "stay" else [(1, None, 5)]
+
+    mdp = bm.MDP.from_function("here", ["stay", "sell"], transitions, gamma=1)
+    assert bm.evaluate({}, mdp, otherwise=bm.solve(mdp, horizon=3), horizon=3, episodes=2).score == 7

@@ -9,6 +9,7 @@ import numpy as np
 
 from bellmark.core.arrays import Floats, Ints
 from bellmark.core.errors import InputError, discount, number, unknown, whole_number
+from bellmark.core.labels import Positions
 from bellmark.core.outcomes import SUM_TOLERANCE, Outcomes, build_rows
 from bellmark.core.reachable import MAX_STATES, Actions, Transitions, explore
 from bellmark.core.rows import Rows
@@ -117,13 +118,21 @@ class MDP:
 
         return model_of(env, gamma, env_args)
 
+    def outcomes(self) -> Outcomes:
+        """One entry for each outcome, in order of state and action: what `from_outcomes` takes."""
+        rows, sizes = self.rows, np.diff(self.rows.first_outcome)
+        state, action = np.repeat(rows.pair_states(), sizes), np.repeat(rows.action, sizes)
+        reward = np.repeat(rows.reward, sizes) if self.outcome_reward is None else self.outcome_reward
+        return Outcomes(state, action, rows.next_state, rows.probability, reward, rows.next_state >= len(self.states))
+
     @cached_property
-    def _positions(self) -> dict[Hashable, int]:
-        return {state: position for position, state in enumerate(self.states)}
+    def positions(self) -> Positions:
+        """For `state in mdp.positions`, which takes what `index` takes."""
+        return Positions(self.states)
 
     def index(self, state: Hashable) -> int:
-        """Where `state` stands in `states`. The number 7 also finds the label "7"."""
-        position = self._positions.get(state, self._positions.get(str(state)))
+        """Where `state` stands in `states`. The number 7 and the text "7" find each other."""
+        position = self.positions.find(state)
         if position is None:
             raise unknown("state", state, self.states)
         return position

@@ -1,14 +1,16 @@
 """What every policy offers, and the policies that are tables over labelled states."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from bellmark.core.arrays import Array, Floats, Ints
 from bellmark.core.errors import InputError, unknown
+from bellmark.core.labels import Positions
 
 
 class Policy(ABC):
@@ -20,6 +22,9 @@ class Policy(ABC):
     """Whether the observation and the mask alone fix the action, so that one `batch` over all states tells all."""
     lockstep: int = 1
     """How many episodes are worth playing side by side through `batch`. A policy with memory needs 1."""
+
+    horizon: int | None = None
+    """How many steps it covers, if its action depends on the step."""
 
     @abstractmethod
     def __call__(self, observation: Any, mask: Any = None, *, step: int = 0) -> Any:
@@ -40,25 +45,34 @@ class Policy(ABC):
 class LabelledPolicy(Policy):
     """A policy that takes and returns the labels of a model, a file or a log."""
 
+    _heeds_masks = True
+
     def __init__(self, states: Sequence[Hashable], actions: Sequence[Hashable]) -> None:
         self.states, self.actions = states, actions
 
     @cached_property
-    def _positions(self) -> dict[Hashable, int]:
-        return {state: position for position, state in enumerate(self.states)}
+    def _positions(self) -> Positions:
+        return Positions(self.states)
 
     def position(self, state: Any) -> int | None:
         """Where `state` stands in `states`. The number 7 also finds the label "7", as a file would spell it."""
-        if isinstance(state, np.ndarray):
-            state = state.item() if state.ndim == 0 else tuple(state.tolist())
-        position = self._positions.get(state)
-        return self._positions.get(str(state)) if position is None else position
+        return self._positions.find(state)
+
+    def ignoring_masks(self) -> Self:
+        """A copy that does what its table says, whatever mask it is called with."""
+        twin = copy.copy(self)
+        twin._heeds_masks = False
+        return twin
 
     def _legal(self, mask: Any) -> Array:
+        """A file lists only the actions that it uses. If those are numbers, they index an environment's mask."""
         legal = np.asarray(mask, dtype=bool)
-        if legal.shape != (len(self.actions),):
-            raise InputError(f"The mask has shape {legal.shape}, but the policy has {len(self.actions)} actions.")
-        return legal
+        if legal.shape == (len(self.actions),):
+            return legal
+        numbers = [int(action) for action in self.actions if isinstance(action, str) and action.isdecimal()]
+        if legal.ndim == 1 and len(numbers) == len(self.actions) and max(numbers, default=0) < len(legal):
+            return legal[numbers]
+        raise InputError(f"The mask has shape {legal.shape}, but the policy has {len(self.actions)} actions.")
 
 
 class FixedPolicy(LabelledPolicy):
@@ -73,6 +87,7 @@ class FixedPolicy(LabelledPolicy):
     ) -> None:
         super().__init__(states, actions)
         self.choices, self.complete = choices, complete
+        self.horizon = len(choices) if choices.ndim == 2 else None
 
     def __call__(self, observation: Any, mask: Any = None, *, step: int = 0) -> Any:
         position = self.position(observation)
@@ -81,15 +96,15 @@ class FixedPolicy(LabelledPolicy):
                 raise unknown("state", observation, self.states)
             return None
         choice = self.choices_at(step)[position]
-        if choice < 0 or (mask is not None and not self._legal(mask)[choice]):
+        if choice < 0 or (mask is not None and self._heeds_masks and not self._legal(mask)[choice]):
             return None
         return self.actions[choice]
 
     def choices_at(self, step: int) -> Ints:
-        if self.choices.ndim == 1:
+        if self.horizon is None:
             return self.choices
-        if not 0 <= step < len(self.choices):
-            raise InputError(f"The policy covers steps 0 to {len(self.choices) - 1}, not step {step}.")
+        if not 0 <= step < self.horizon:
+            raise InputError(f"The policy covers steps 0 to {self.horizon - 1}, not step {step}.")
         return self.choices[step]
 
 
@@ -115,7 +130,7 @@ class RandomisedPolicy(LabelledPolicy):
             return None
         row = slice(self.first[position], self.first[position + 1])
         choices, weights = self.choices[row], self.probabilities[row]
-        if mask is not None:
+        if mask is not None and self._heeds_masks:
             weights = weights * self._legal(mask)[choices]
         if not weights.any():
             return None

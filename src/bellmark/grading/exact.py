@@ -6,10 +6,11 @@ import numpy as np
 
 from bellmark.core.arrays import Bools, Floats
 from bellmark.core.errors import InputError, listed, quoted
+from bellmark.core.graphs import graph, steps_from
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import FixedPolicy, Policy
 from bellmark.core.rows import Rows
-from bellmark.grading.weights import Weights, choices_of, weigh
+from bellmark.grading.weights import Weights, choices_by_step, choices_of, weigh
 from bellmark.planning.exact import policy_values
 
 
@@ -23,12 +24,11 @@ def exact_values(
     """
     rows, pair_states = mdp.rows, mdp.rows.pair_states()
     n_pairs = np.diff(rows.first_pair)
-    timed = isinstance(policy, FixedPolicy) and policy.choices.ndim == 2
-    if timed and horizon is None:
+    if policy.horizon and horizon is None:
         raise InputError("The policy has an action for each of a number of steps, but there is no time limit here.")
     choices = choices_of(policy, mdp, legal)
     backup = None if otherwise is None else choices_of(otherwise, mdp, legal)
-    if choices is None or (otherwise is not None and backup is None):
+    if choices is None or (otherwise is not None and (backup is None or otherwise.horizon)):
         return None
     fallback = None if backup is None else weigh(backup, mdp).of_pair
     open_states, unavailable = np.zeros(rows.n_states, dtype=bool), {}
@@ -44,10 +44,8 @@ def exact_values(
         open_states[empty] = True
         return of_pair
 
-    def at_step(step: int) -> Floats:
-        return completed(weigh(choices_of(policy, mdp, legal, step) or choices, mdp))
-
-    weights = at_step if timed else completed(weigh(choices, mdp))
+    by_step = choices_by_step(policy, mdp) if isinstance(policy, FixedPolicy) and policy.horizon else None
+    weights = (lambda step: completed(weigh(by_step(step), mdp))) if by_step else completed(weigh(choices, mdp))
     values = policy_values(rows, weights, mdp.gamma, horizon)
     if open_states.any():
         open_states &= _choice_matters(rows, values if horizon is None else None, mdp.gamma)
@@ -62,9 +60,8 @@ def exact_values(
 
 def _choice_matters(rows: Rows, values: Floats | None, gamma: float) -> Bools:
     """The states whose actions differ in Q. Without `values`, those whose actions differ at all."""
-    acting = np.diff(rows.first_pair) > 0
     if values is None:  # equal means of random numbers show equal distributions
-        values = np.random.default_rng(0).random(rows.n_states) * acting
+        values = np.random.default_rng(0).random(rows.n_states) * ~rows.terminal()
     with np.errstate(invalid="ignore"):
         ahead = np.add.reduceat(rows.probability * values[rows.next_state], rows.first_outcome[:-1].astype(int))
     q, pair_states = rows.reward + gamma * ahead, rows.pair_states()
@@ -74,16 +71,11 @@ def _choice_matters(rows: Rows, values: Floats | None, gamma: float) -> Bools:
 
 def _leads_to(targets: Bools, rows: Rows, weights: Floats | Callable[[int], Floats], horizon: int | None) -> Bools:
     """The states from which the policy can come to one of `targets`."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import dijkstra
-
     taken = weights > 0 if not callable(weights) else np.any([weights(step) > 0 for step in range(horizon or 0)], 0)
     sizes = np.diff(rows.first_outcome)
     used = np.repeat(taken, sizes)
-    edges = (rows.next_state[used].astype(np.int32), np.repeat(rows.pair_states(), sizes)[used].astype(np.int32))
-    backwards = coo_array((np.ones(used.sum()), edges), shape=(rows.n_states, rows.n_states)).tocsr()
-    distance = dijkstra(backwards, indices=np.flatnonzero(targets), unweighted=True, min_only=True)
-    return distance < (np.inf if horizon is None else horizon)
+    backwards = graph(rows.next_state[used], np.repeat(rows.pair_states(), sizes)[used], rows.n_states)
+    return steps_from(np.flatnonzero(targets), backwards) < (np.inf if horizon is None else horizon)
 
 
 def _incomplete(mdp: MDP, open_states: Bools, unavailable: dict[int, object]) -> InputError:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bellmark.core.errors import InputError
 from bellmark.core.mdp import MDP
-from bellmark.core.policy import FixedPolicy, Policy
+from bellmark.core.policy import Policy
 from bellmark.envs.actions import Actions
 from bellmark.envs.model_env import ModelEnv, available
 from bellmark.envs.simulator import EPISODE_CAP, Simulator
@@ -22,13 +22,9 @@ def grade_on_model(
     policies: list[Policy], mdp: MDP, horizon: int | None, minimize: bool, effort: Effort, seed: np.random.SeedSequence
 ) -> Grade:
     """The first of `policies` that has advice acts."""
-    policy, otherwise = [*policies, None][:2]
-    assert policy is not None
-    if horizon is None and isinstance(policy, FixedPolicy) and policy.choices.ndim == 2:
-        horizon = len(policy.choices)
-    values = exact_values(
-        policy, mdp, horizon, legal=available(mdp) if policy.stationary else None, otherwise=otherwise
-    )
+    policy, otherwise = policies[0], policies[1] if len(policies) > 1 else None
+    horizon, legal = horizon or policy.horizon, available(mdp) if policy.stationary else None
+    values = exact_values(policy, mdp, horizon, legal=legal, otherwise=otherwise)
     if values is None:
         grade = _by_playing(Either.of(policies), mdp, horizon, effort, seed)
     elif (score := mdp.at_start(values)) is None:

@@ -18,21 +18,20 @@ def picture_values(policy: Policy, table: Table, pictures: TaxiPictures, size: i
 
     The policy may act on the way that the taxi faces, so the chain that it follows is over (state, facing).
     """
-    rows, n_states = table.mdp.rows, len(table.mdp.states)
+    n_states = len(table.mdp.states)
     frames = [pictures.of(state, facing, size) for state in range(n_states) for facing in range(FACINGS)]
     chosen = np.concatenate(
         [policy.batch(frames[first : first + _FRAMES_AT_ONCE]) for first in range(0, len(frames), _FRAMES_AT_ONCE)]
     )
-    sizes = np.diff(rows.first_outcome)
-    state, action = np.repeat(rows.pair_states(), sizes), np.repeat(rows.action, sizes)
+    state, action, next_state, probability, reward, _ = table.mdp.outcomes()
     outcome, facing = np.nonzero(chosen.reshape(n_states, FACINGS)[state] == action[:, None])
-    after = rows.next_state[outcome].astype(np.int64)
+    after = next_state[outcome].astype(np.int64)
     outcomes = Outcomes(
         state[outcome].astype(np.int64) * FACINGS + facing,
         np.zeros_like(facing),
         after * FACINGS + facing_after(facing, action[outcome].astype(np.int64)),
-        rows.probability[outcome],
-        np.repeat(rows.reward, sizes)[outcome],
+        probability[outcome],
+        reward[outcome],
         after >= n_states,
     )
     chain = MDP.from_outcomes(outcomes, range(len(frames)), range(1), gamma=1).rows

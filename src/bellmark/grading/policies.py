@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.core.errors import InputError, quoted
+from bellmark.core.labels import Positions
 from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import SUM_TOLERANCE
 from bellmark.core.policy import LabelledPolicy, Policy, RandomisedPolicy
@@ -60,14 +61,14 @@ class ByPosition(Policy):
 
     def __init__(self, policy: Policy, mdp: MDP) -> None:
         self.policy, self.mdp = policy, mdp
-        self._positions = {name: k for k, action in enumerate(mdp.actions) for name in (str(action), action)}
+        self._positions = Positions(mdp.actions)
 
     def __call__(self, observation: int, mask: Any = None, *, step: int = 0) -> int:
         state, first_pair = self.mdp.states[observation], self.mdp.rows.first_pair
         if first_pair[observation] == first_pair[observation + 1]:
             return 0
         action = self.policy(state, step=step)
-        position = self._positions.get(action, self._positions.get(str(action)))
+        position = self._positions.find(action)
         if position is None or (mask is not None and not mask[position]):
             raise InputError(f"The policy takes {quoted(action)} in state {quoted(state)}, where that is no action.")
         return position
@@ -82,13 +83,14 @@ def as_policy(
     """A policy from a result, a function, {state: action}, or an array with an entry for each of `states`.
 
     In a function, a dict or an array, probabilities may stand in place of an action.
+    Only a learned policy heeds masks. Any other acts as it is written, so playing it agrees with its exact grade.
     """
     if isinstance(getattr(given, "policy", None), Policy):
         given = given.policy
     if isinstance(given, RandomisedPolicy):
-        return RandomisedPolicy(given.states, given.actions, given.first, given.choices, given.probabilities, rng)
+        given = RandomisedPolicy(given.states, given.actions, given.first, given.choices, given.probabilities, rng)
     if isinstance(given, LabelledPolicy):
-        return given
+        return given.ignoring_masks()
     if isinstance(given, Policy):
         values = _spelled_values(states) if given.stationary and not given.pixels else {}
         return FunctionPolicy(lambda label: given(values[label]), actions, rng) if values else given
@@ -105,6 +107,10 @@ def as_policy(
         given = {state: _labelled(entry, actions) for state, entry in zip(states, given, strict=True)}
     if not isinstance(given, Mapping):
         raise InputError(f"A policy is a function, a dict, an array, a file or a result, not {type(given).__name__}.")
+    return _from_mapping(given, actions, rng).ignoring_masks()
+
+
+def _from_mapping(given: Mapping[Any, Any], actions: Sequence[Hashable], rng: np.random.Generator) -> RandomisedPolicy:
     rows = [[] if entry is None else _chances(entry, state, actions) for state, entry in given.items()]
     positions = {action: position for position, action in enumerate(actions)}
     choices = np.array([positions.setdefault(action, len(positions)) for row in rows for action, _ in row], dtype=int)
@@ -149,6 +155,7 @@ def _labelled(entry: Any, actions: Sequence[Hashable]) -> Any:
 
 
 def _chances(answer: Any, observation: Any, actions: Sequence[Hashable]) -> list[tuple[Any, float]]:
+    """A policy's answer, which is one action or a probability for each, as (action, probability) pairs."""
     if answer is None or isinstance(answer, int | str | np.integer):
         return [(answer, 1.0)]
     if isinstance(answer, Mapping):
@@ -156,11 +163,11 @@ def _chances(answer: Any, observation: Any, actions: Sequence[Hashable]) -> list
     elif isinstance(answer, tuple) and answer and answer[-1] is None:
         raise InputError(f"The policy returned {answer!r}. Return the action alone, as in model.predict(obs)[0].")
     elif isinstance(answer, list) or hasattr(answer, "__array__") or _is_distribution(answer, actions):
-        flat = np.ravel(answer)
-        if len(flat) != len(actions) or (isinstance(actions[0], tuple) and flat.dtype.kind != "f") or len(flat) == 1:
-            return [
-                (flat.item() if len(flat) == 1 and not isinstance(actions[0], tuple) else tuple(flat.tolist()), 1.0)
-            ]
+        flat, in_parts = np.ravel(answer), isinstance(actions[0], tuple)
+        if len(flat) == 1 and not in_parts:
+            return [(flat.item(), 1.0)]
+        if len(flat) == 1 or len(flat) != len(actions) or (in_parts and flat.dtype.kind != "f"):
+            return [(tuple(flat.tolist()), 1.0)]
         chances = list(zip(actions, flat.astype(float).tolist(), strict=True))
     else:
         return [(answer, 1.0)]

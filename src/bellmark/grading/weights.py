@@ -1,13 +1,14 @@
 """A policy as π(a|s) over a model's pairs, which is what exact evaluation takes."""
 
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, Ints
 from bellmark.core.errors import InputError, listed, quoted
+from bellmark.core.labels import Positions
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import FixedPolicy, Policy, RandomisedPolicy
 from bellmark.grading.policies import FunctionPolicy
@@ -26,11 +27,11 @@ class Choices(NamedTuple):
     labels: Sequence[Any]
 
 
-def choices_of(policy: Policy, mdp: MDP, legal: Bools | None, step: int = 0) -> Choices | None:
+def choices_of(policy: Policy, mdp: MDP, legal: Bools | None) -> Choices | None:
     """What the policy does in each of the model's states, or None if only playing can tell."""
     if isinstance(policy, FixedPolicy | RandomisedPolicy):
-        return _labelled_choices(policy, mdp, step)
-    acting = np.flatnonzero(np.diff(mdp.rows.first_pair))
+        return choices_by_step(policy, mdp)(0)
+    acting = np.flatnonzero(~mdp.rows.terminal())
     states = [mdp.states[state] for state in acting.tolist()]
     if isinstance(policy, FunctionPolicy):
         answers = _steady_answers(policy, states)
@@ -54,14 +55,29 @@ def choices_of(policy: Policy, mdp: MDP, legal: Bools | None, step: int = 0) -> 
     return Choices(state.astype(int), action.astype(int), probability, list(positions))
 
 
-def _labelled_choices(policy: FixedPolicy | RandomisedPolicy, mdp: MDP, step: int) -> Choices:
-    where = np.arange(len(mdp.states)) if policy.states is mdp.states else _positions(policy.states, mdp.states)
-    if isinstance(policy, FixedPolicy):
-        state, action, probability = where, policy.choices_at(step), np.ones(len(where))
-    else:
-        state, action, probability = np.repeat(where, np.diff(policy.first)), policy.choices, policy.probabilities
-    known = (state >= 0) & (action >= 0) & (probability > 0)
-    return Choices(state[known], action[known], probability[known], policy.actions)
+def choices_by_step(policy: FixedPolicy | RandomisedPolicy, mdp: MDP) -> Callable[[int], Choices]:
+    """The policy itself looks up each state, as it would in play, since one from a log may first cut it into bins."""
+    states: Ints = np.flatnonzero(~mdp.rows.terminal())
+    places = states
+    if policy.states is not mdp.states:
+        places = _or_missing([policy.position(mdp.states[state]) for state in states.tolist()])
+        states, places = states[places >= 0], places[places >= 0]
+
+    def at_step(step: int) -> Choices:
+        if isinstance(policy, FixedPolicy):
+            state, action, probability = states, policy.choices_at(step)[places], np.ones(len(states))
+        else:
+            first, sizes = policy.first[places], np.diff(policy.first).astype(np.int64)[places]
+            entries = np.repeat(first - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
+            state, action, probability = (
+                np.repeat(states, sizes),
+                policy.choices[entries],
+                policy.probabilities[entries],
+            )
+        advised = (action >= 0) & (probability > 0)
+        return Choices(state[advised], action[advised], probability[advised], policy.actions)
+
+    return at_step
 
 
 def _steady_answers(policy: FunctionPolicy, states: list[Hashable]) -> list[list[tuple[Any, float]]] | None:
@@ -85,21 +101,11 @@ def _steady_answers(policy: FunctionPolicy, states: list[Hashable]) -> list[list
 
 
 def _positions(labels: Sequence[Any], among: Sequence[Hashable]) -> Ints:
-    """Where each label stands in `among`, or -1. A file's "7" and an environment's 7 are the same label."""
-    index = {label: position for position, label in enumerate(among)}
-    found = np.array([index.get(label, -1) for label in labels], dtype=np.int64)
-    if (found < 0).any():
-        spelled = {str(label): position for position, label in enumerate(among)}
-        missing = [labels[k] for k in np.flatnonzero(found < 0).tolist()]
-        found[found < 0] = [spelled.get(str(label), spelled.get(str(_whole(label)), -1)) for label in missing]
-    return found
+    return _or_missing(list(map(Positions(among).find, labels)))
 
 
-def _whole(label: Any) -> Any:
-    """True and 1.0 are the label "1"."""
-    if isinstance(label, tuple):
-        return tuple(map(_whole, label))
-    return int(label) if isinstance(label, int | float | np.number | np.bool_) and float(label).is_integer() else label
+def _or_missing(positions: list[int | None]) -> Ints:
+    return np.array([-1 if position is None else position for position in positions], dtype=np.int64)
 
 
 class Weights(NamedTuple):
@@ -120,11 +126,12 @@ def over_pairs(choices: Choices, state: Ints, action: Ints, actions: Sequence[Ha
 
 
 def weigh(choices: Choices, mdp: MDP) -> Weights:
+    """The choices laid out over the model's pairs."""
     rows, pair_states = mdp.rows, mdp.rows.pair_states()
     if len(choices.action) and (_positions(choices.labels, mdp.actions) < 0).all():
         example = quoted(choices.labels[choices.action[0]])
         raise InputError(f"The policy takes actions such as {example}, but those here are {listed(mdp.actions)}.")
     weights, found = over_pairs(choices, pair_states, rows.action, mdp.actions)
-    wrong = np.flatnonzero(~found & (np.diff(rows.first_pair)[choices.state] > 0))
+    wrong = np.flatnonzero(~found & ~rows.terminal()[choices.state])
     weights[np.isin(pair_states, choices.state[wrong])] = 0
     return Weights(weights, {int(choices.state[k]): choices.labels[choices.action[k]] for k in wrong})

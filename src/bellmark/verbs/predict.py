@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import Env
 
 from bellmark.core.errors import InputError, seed_or_drawn, unknown
+from bellmark.core.labels import spelled
 from bellmark.core.mdp import MDP
 from bellmark.envs.model_env import ModelEnv, available
 from bellmark.envs.table import Table
@@ -61,9 +62,8 @@ class Prediction:
         return pl.DataFrame(self.reviews, infer_schema_length=None)
 
     def to_frame(self) -> "pl.DataFrame":
+        """Each state's learned value, its true one where that is known, and its visits."""
         import polars as pl
-
-        from bellmark.formats.sheets import spelled
 
         columns: dict[str, Any] = {"state": list(map(spelled, self.values)), "value": list(self.values.values())}
         if self.true_values is not None:

@@ -1,0 +1,82 @@
+"""The labels of states and actions: how a table spells them, and finding one in either form."""
+
+import ast
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+
+def spelled(value: Any) -> str:
+    """A Python value as a label. A whole number has no point, since a gap turns a column of them into floats."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, tuple | list):
+        return compound([spelled(part) for part in value])
+    return str(int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value).strip()
+
+
+def compound(parts: Sequence[str]) -> str:
+    """The one label for several: "(14, 10, 0)". Different parts never give the same label."""
+    return "({})".format(", ".join(repr(part) if ", " in part or part[:1] in "'\"" else part for part in parts))
+
+
+def parts_of(label: str) -> tuple[str, ...]:
+    """The labels that `compound` made this one from."""
+    parts = re.findall(r"""(?:^|, )('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|.+?(?=, |$))""", label[1:-1], re.DOTALL)
+    return tuple(ast.literal_eval(part) if part[0] in "'\"" else part for part in parts)
+
+
+class Positions:
+    """Where each label stands in a list. A table holds only text, so the value 7 and the text "7" find each other."""
+
+    def __init__(self, labels: Sequence[Hashable]) -> None:
+        self._exact = {label: position for position, label in enumerate(labels)}
+
+    def find(self, label: Any) -> int | None:
+        """An equal label comes before one that is only spelled alike. An array or a list counts as a tuple."""
+        try:
+            position = self._exact.get(label)
+        except TypeError:
+            return self.find(_as_tuple(label)) if isinstance(label, list) or hasattr(label, "tolist") else None
+        if position is not None:
+            return position
+        if isinstance(label, str):
+            return self._by_text.get(label)
+        if self._has_text:
+            for text in _spellings(label):
+                if text in self._exact:
+                    return self._exact[text]
+        return None
+
+    def __contains__(self, label: Any) -> bool:
+        return self.find(label) is not None
+
+    @cached_property
+    def _has_text(self) -> bool:
+        return any(isinstance(label, str) for label in self._exact)
+
+    @cached_property
+    def _by_text(self) -> dict[str, int]:
+        values = ((label, position) for label, position in self._exact.items() if not isinstance(label, str))
+        return {text: position for label, position in values for text in _spellings(label)}
+
+
+def _spellings(value: Any) -> Iterator[str]:
+    """As Python prints it, as Bellmark writes it, and with 1 and 0 for True and False."""
+    yield str(value)
+    if type(value) is not int:
+        yield spelled(value)
+        yield spelled(_truth_as_number(value))
+
+
+def _truth_as_number(value: Any) -> Any:
+    value = _as_tuple(value)
+    if isinstance(value, tuple):
+        return tuple(map(_truth_as_number, value))
+    return int(value) if isinstance(value, bool) else value
+
+
+def _as_tuple(value: Any) -> Any:
+    """Arrays and lists as tuples, and NumPy's numbers as Python's."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return tuple(map(_as_tuple, value)) if isinstance(value, list) else value
