@@ -5,6 +5,7 @@
 - Where good news has far to travel, one step a round would not do. A Gauss-Seidel backup, in order back from the
   best states, then carries it across the whole model. A model with a goal gets those from the start, and its values
   rise from below under plain sweeps until the policy has nearly settled.
+- Where the states lie along a line, they are eliminated in turn, and each one's action is chosen as it goes.
 """
 
 from collections.abc import Iterator
@@ -36,7 +37,7 @@ class _Adaptive:
     def __init__(self, bellman: Bellman, aim: float) -> None:
         self.bellman, self.aim, self.evaluator = bellman, aim, Evaluator(bellman)
         self.swept = Sweeper(bellman) if bellman.n > DENSE_STATES else None
-        self.rising = False
+        self.rising = self.choosing = False
         # With many actions, a backup costs far more than an evaluation, so it pays to need fewer.
         self.roughest = min(_ROUGHEST, 2 * bellman.n / len(bellman.rows.reward))
         self.order: Indices | None = None
@@ -52,9 +53,11 @@ class _Adaptive:
         sharpness, floor = 0.3 ** max(0, stale - 3), max(self.aim, current.noise) / 2
         if self.swept:
             values = self._sweep(self.swept, current, sharpness * min(self.roughest, 100 * changed**2), floor)
-            if not self.swept:
+            if not self.swept and not self.evaluator.line:
                 current = self._head_for_goal(current, values)
                 del values
+        if not self.swept and (found := self._along_line(current, rounds)):
+            return found
         if not self.swept:
             self.rising &= changed > 2e-4 and rounds < _PATIENCE
             if self.bellman.gamma == 1:  # values that overshoot would draw the policy to where it barely ends
@@ -82,6 +85,18 @@ class _Adaptive:
         if not swept.sweep(policy, values, residual, max(reduction * (high - low), 3 * floor), 3 * floor):
             self.swept = None
         return values
+
+    def _along_line(self, current: Iterate, rounds: int) -> tuple[Floats, Pairs] | None:
+        """Choosing on the way sees only one side of a state, and can undo a broad change. So plain rounds alternate.
+
+        One of those comes first, since a choice is sure to be for the better only from the values of a policy.
+        """
+        if rounds == _PATIENCE:
+            self.evaluator.search_for_line()
+        values = current.values if self.choosing and rounds > 1 else None
+        self.choosing = values is None and self.evaluator.line is not None
+        found = self.evaluator.eliminate(current.policy, current.residual, values, current.noise / 2)
+        return found and (current.values + found[0], found[1])
 
     def _head_for_goal(self, current: Iterate, values: Floats) -> Iterate:
         """In a model like a maze, start again, from low values and a policy that heads for the best states."""

@@ -96,7 +96,16 @@ def _upper_correction(rows: Rows, gamma: float, values: Floats, lower: Iterate, 
     if flat is None:
         return _correction(rows, gamma, values, lower.policy, slack)
     upper = _correction(flat.rows, gamma, np.where(flat.policy < 0, 0, values), flat.policy, slack)
-    return upper._replace(values=values[flat.part] - values + upper.values[flat.part])
+    upper = upper._replace(values=values[flat.part] - values + upper.values[flat.part])
+
+    def serves(found: Iterate) -> bool:
+        return found.high + found.noise <= slack and (found.values - lower.values).max() <= 2**16 * width
+
+    if serves(upper):
+        return upper
+    # Values that fade towards 0, as in a losing game, only look flat. Merged, those states could never lose.
+    plain = _correction(rows, gamma, values, lower.policy, slack)
+    return plain if serves(plain) else upper
 
 
 def _correction(rows: Rows, gamma: float, values: Floats, policy: Pairs, slack: float) -> Iterate:

@@ -1,5 +1,6 @@
 """Policy evaluation, by the cheapest solver that has not yet proved too slow for the model."""
 
+from functools import cached_property
 from itertools import count
 
 import numpy as np
@@ -10,6 +11,7 @@ from bellmark.core.rows import Indices, Rows
 from bellmark.planning.backups import Bellman, Pairs
 from bellmark.planning.chains import Chain, PolicyChain, chain_of, dense_solver, sparse_solver
 from bellmark.planning.graphs import chosen_pairs, routes
+from bellmark.planning.lines import Line
 from bellmark.planning.multigrid import DENSE_STATES, Level
 
 # For plain Gauss-Seidel, then with aggregation: the steps that it gets, and the gain a step that earns it more.
@@ -22,14 +24,34 @@ class Evaluator:
     """Solves (I − γ P_π) x = b for one policy after another. At γ = 1 each of them must end."""
 
     def __init__(self, bellman: Bellman) -> None:
-        self.rows, self.gamma, self.n = bellman.rows, bellman.gamma, bellman.n
+        self.bellman, self.rows, self.gamma, self.n = bellman, bellman.rows, bellman.gamma, bellman.n
         self.ordered: _Ordered | None = None
-        self.aggregating, self.stalls = False, 0
+        self.aggregating, self.searched, self.stalls = False, False, 0
+
+    @cached_property
+    def line(self) -> Line | None:
+        return Line.in_order(self.bellman, np.arange(self.n, dtype=np.uint32)) if self.n > DENSE_STATES else None
+
+    def search_for_line(self) -> None:
+        """For when the other ways prove slow. It looks only once."""
+        if not self.searched and not self.line and self.n > DENSE_STATES:
+            self.line, self.searched = Line.search(self.bellman), True
+
+    def eliminate(
+        self, policy: Pairs, b: Floats, values: Floats | None = None, margin: float = 0.0
+    ) -> tuple[Floats, Pairs] | None:
+        """`Line.solve`, if the model is a line and that has not yet failed."""
+        found = self.line.solve(policy, b, values, margin) if self.line else None
+        if found is None:
+            self.line = None
+        return found
 
     def solve(self, policy: Pairs, b: Floats, residual: float) -> Floats:
         """An x that misses no equation by more than `residual`, if rounding allows."""
         if self.n <= DENSE_STATES:
             return dense_solver(chain_of(self.rows, self.gamma, policy))(b)
+        if found := self.eliminate(policy, b):
+            return found[0]
         scale = max(b.max(), -b.min())  # sums of squares must not overflow
         if not scale > residual:
             return b
@@ -46,7 +68,9 @@ class Evaluator:
                 del ordered, level
                 return x + self.solve(policy, left, residual)
             self.stalls += 1
-        return sparse_solver(chain_of(self.rows, self.gamma, policy))(b)
+        self.search_for_line()
+        found = self.eliminate(policy, b)
+        return found[0] if found else sparse_solver(chain_of(self.rows, self.gamma, policy))(b)
 
     def relax(self, policy: Pairs, b: Floats, sweeps: int) -> Floats:
         """Some Gauss-Seidel sweeps towards x. Unlike an unfinished Krylov method, they never overshoot."""

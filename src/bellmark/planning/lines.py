@@ -1,0 +1,190 @@
+"""Models whose states lie along a line, such as a queue, a fortune or a price, solved by eliminating them in turn.
+
+Such a chain can take n² steps to mix, which defeats iterative solvers, but elimination costs a few operations a state.
+And where policy iteration would move a threshold by one state a round, choosing each action as its state is
+eliminated moves it all the way (after Brennan and Schwartz, 1977).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bellmark.core.arrays import Floats, Ints
+from bellmark.core.jit import hot
+from bellmark.core.rows import Indices, Rows
+from bellmark.planning.backups import Bellman, Pairs, action_value
+
+_WIDEST = 32  # states abreast
+_MOST_HUBS = 16  # states that are entered from afar, as by stopping or starting again
+_MOST_WORK = 100  # operations for each transition
+
+
+class _Reduced(NamedTuple):
+    """With the places before it eliminated, x[i] = constant[i] + Σ weight x[target], and leak[i] = 1 − Σ weight.
+
+    As in a `Chain`, no coefficient is found by subtraction.
+    """
+
+    first: Ints
+    target: Indices
+    weight: Floats
+    leak: Floats
+    constant: Floats
+
+
+class Line:
+    """An order of the states in which moves are short, but for those into a few hubs, which come last."""
+
+    def __init__(self, bellman: Bellman, along: Ints, hubs: Ints, width: int) -> None:
+        self.rows, self.gamma, self.n = bellman.rows, bellman.gamma, bellman.n
+        self.order, self.length = np.concatenate([along, hubs]).astype(np.uint32), len(along)
+        self.room = (2 * width + len(hubs) + 2) * self.n
+
+    @classmethod
+    def in_order(cls, bellman: Bellman, order: Ints) -> "Line | None":
+        """Judges from a sample of the moves. What that misses costs time, on which `solve` keeps a limit."""
+        rows, rank = bellman.rows, _inverse(order)
+        outcomes = (np.arange(500) * 0.618034 % 1 * bellman.work).astype(np.uint32)
+        pairs = (rows.first_outcome.searchsorted(outcomes, "right") - 1).astype(np.uint32)
+        sources, targets = rank[rows.first_pair.searchsorted(pairs, "right") - 1], rank[rows.next_state[outcomes]]
+        distances = np.abs(targets.astype(np.int64) - sources)
+        hubs = np.unique(targets[distances > _WIDEST])
+        width = int(distances[~np.isin(targets, hubs)].max(initial=0))
+        if len(hubs) > _MOST_HUBS or width * (width + len(hubs)) * len(rows.reward) > _MOST_WORK / 2 * bellman.work:
+            return None
+        return cls(bellman, np.delete(order, hubs), order[hubs], width)
+
+    @classmethod
+    def search(cls, bellman: Bellman) -> "Line | None":
+        """Finds the line however the states are numbered. It costs as much as several rounds."""
+        narrow = all(_stays_narrow(bellman.rows, bellman.n * sixth // 6) for sixth in (3, 1, 5))
+        return cls.in_order(bellman, _breadth_first(bellman.rows)) if narrow else None
+
+    def solve(
+        self, policy: Pairs, b: Floats, values: Floats | None = None, margin: float = 0.0
+    ) -> tuple[Floats, Pairs] | None:
+        """x with (I − γ P_π) x = b, and π. None if that takes too long here, or the policy does not end.
+
+        With `values`, for which b must be T_π V − V, actions that are better by `margin` are taken on the way. Then
+        π is the improved policy, and V + x its values. Each such call runs the other way along the line.
+        """
+        n, order, policy = self.n, self.order, policy.copy()
+        if values is not None:
+            order[: self.length] = order[: self.length][::-1]
+        entries = np.empty(self.room, np.uint32), np.empty(self.room)  # only the pages written take memory
+        reduced, rank = _Reduced(np.zeros(n + 1, np.int64), *entries, np.empty(n), np.empty(n)), _inverse(order)
+        choice = (b[:0] if values is None else values, margin, policy)
+        if not _eliminate(self.rows, self.gamma, b, *choice, order, rank, reduced, np.zeros(n), np.empty(n, np.uint32)):
+            return None
+        _substitute(reduced)
+        return reduced.constant[rank], policy
+
+
+def _inverse(order: Ints) -> Indices:
+    rank = np.empty(len(order), np.uint32)
+    rank[order] = np.arange(len(order), dtype=np.uint32)
+    return rank
+
+
+def _stays_narrow(rows: Rows, start: int) -> bool:
+    """Whether each further step from `start` reaches only a few new states."""
+    seen, front = {start}, {start}
+    for _ in range(_WIDEST // 2):
+        reached: set[int] = set()
+        for state in front:
+            first, last = rows.first_outcome[rows.first_pair[state : state + 2]]
+            reached.update(rows.next_state[first:last].tolist())
+        front = reached - seen
+        if len(front) > _WIDEST:
+            return False
+        seen |= front
+    return True
+
+
+def _breadth_first(rows: Rows) -> Ints:
+    """The order of Cuthill and McKee, on the graph without the moves into hubs."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    n, entries = rows.n_states, np.bincount(rows.next_state, minlength=rows.n_states)
+    ordinary = entries <= 4 * entries.mean() + np.sqrt(n)
+    edges = (ordinary[rows.next_state], rows.next_state, rows.first_outcome[rows.first_pair])
+    graph = csr_array(edges, shape=(n, n), copy=True)
+    return reverse_cuthill_mckee(graph + graph.T, symmetric_mode=True)
+
+
+@hot
+def _eliminate(
+    rows: Rows,
+    gamma: float,
+    b: Floats,
+    values: Floats,
+    margin: float,
+    policy: Pairs,
+    order: Indices,
+    rank: Indices,
+    reduced: _Reduced,
+    row: Floats,
+    later: Indices,
+) -> bool:
+    """A pair's row is rewritten in terms of the later places. With x = 0 at those, it gives x = constant / pivot."""
+    allowance = _MOST_WORK * 1000
+    for place in range(len(order)):
+        state, start = order[place], reduced.first[place]
+        incumbent, first = np.int64(policy[state]), np.int64(rows.first_pair[state])
+        reduced.first[place + 1], reduced.leak[place], reduced.constant[place] = start, 1.0, b[state]
+        if incumbent < 0:
+            continue
+        best = -np.inf
+        for turn in range(np.int64(rows.first_pair[state + 1]) - first if len(values) else 1):
+            pair = incumbent if turn == 0 else first + turn - (first + turn <= incumbent)
+            constant = b[state] if turn == 0 else action_value(rows, pair, gamma, values) - values[state] - margin
+            leak, earliest, count = 1 - gamma, place, 0
+            for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
+                target = np.int64(rank[rows.next_state[outcome]])
+                count = _add(row, later, count, place, target, gamma * rows.probability[outcome])
+                earliest, allowance = min(earliest, target), allowance + _MOST_WORK
+            for earlier in range(earliest, place):
+                share, row[earlier] = row[earlier], 0.0
+                if share > 0:
+                    leak, constant = leak + share * reduced.leak[earlier], constant + share * reduced.constant[earlier]
+                    for entry in range(reduced.first[earlier], reduced.first[earlier + 1]):
+                        target = np.int64(reduced.target[entry])
+                        count = _add(row, later, count, place, target, share * reduced.weight[entry])
+                allowance -= 1 + reduced.first[earlier + 1] - reduced.first[earlier]
+            if allowance < 0 or start + count > len(reduced.target):
+                return False
+            pivot = leak
+            for entry in range(count):
+                pivot += row[later[entry]]
+            if pivot > 0 and constant / pivot > best:  # with no pivot it would close a loop that never ends
+                best, policy[state] = constant / pivot, pair
+                reduced.first[place + 1], reduced.leak[place] = start + count, leak / pivot
+                reduced.constant[place] = (constant + margin) / pivot if turn else best
+                for entry in range(count):
+                    reduced.target[start + entry] = later[entry]
+                    reduced.weight[start + entry] = row[later[entry]] / pivot
+            for entry in range(count):
+                row[later[entry]] = 0.0
+        if not abs(best) < np.inf:
+            return False
+    return True
+
+
+@hot
+def _add(row: Floats, later: Indices, count: int, place: int, target: int, weight: float) -> int:
+    """Adds to the row of `place`, whose `count` targets after it are listed in `later`. Returns the new count."""
+    if target > place and row[target] == 0 and weight > 0:
+        later[count] = target
+        count += 1
+    if target != place:
+        row[target] += weight
+    return count
+
+
+@hot
+def _substitute(reduced: _Reduced) -> None:
+    """Turns the constants into x."""
+    for place in range(len(reduced.leak) - 1, -1, -1):
+        for entry in range(reduced.first[place], reduced.first[place + 1]):
+            reduced.constant[place] += reduced.weight[entry] * reduced.constant[reduced.target[entry]]
