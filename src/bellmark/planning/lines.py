@@ -131,7 +131,7 @@ def _eliminate(
     allowance = _MOST_WORK * 1000
     for place in range(len(order)):
         state, start = order[place], reduced.first[place]
-        incumbent, first = np.int64(policy[state]), np.int64(rows.first_pair[state])
+        incumbent, first = int(np.int64(policy[state])), int(np.int64(rows.first_pair[state]))
         reduced.first[place + 1], reduced.leak[place], reduced.constant[place] = start, 1.0, b[state]
         if incumbent < 0:
             continue
@@ -141,7 +141,7 @@ def _eliminate(
             constant = b[state] if turn == 0 else action_value(rows, pair, gamma, values) - values[state] - margin
             leak, earliest, count = 1 - gamma, place, 0
             for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
-                target = np.int64(rank[rows.next_state[outcome]])
+                target = int(np.int64(rank[rows.next_state[outcome]]))
                 count = _add(row, later, count, place, target, gamma * rows.probability[outcome])
                 earliest, allowance = min(earliest, target), allowance + _MOST_WORK
             for earlier in range(earliest, place):
@@ -149,7 +149,7 @@ def _eliminate(
                 if share > 0:
                     leak, constant = leak + share * reduced.leak[earlier], constant + share * reduced.constant[earlier]
                     for entry in range(reduced.first[earlier], reduced.first[earlier + 1]):
-                        target = np.int64(reduced.target[entry])
+                        target = int(np.int64(reduced.target[entry]))
                         count = _add(row, later, count, place, target, share * reduced.weight[entry])
                 allowance -= 1 + reduced.first[earlier + 1] - reduced.first[earlier]
             if allowance < 0 or start + count > len(reduced.target):
