@@ -3,15 +3,24 @@
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
+
+_CELL = 24  # pixels
 
 
-class Repeatable(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """MinAtar may repeat the last action of the episode before, so a seed alone does not fix an episode."""
+class SmallArcade(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """The same game, with episodes that a seed fixes and frames that can be watched."""
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
         super().__init__(env)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        self.get_wrapper_attr("game").last_action = 0
+        self.get_wrapper_attr("game").last_action = 0  # or the new episode may begin by repeating the old one's last
         return self.env.reset(seed=seed, options=options)
+
+    def render(self) -> Any:
+        frame: Any = self.env.render()
+        if self.render_mode != "rgb_array":
+            return frame
+        return (255 * frame).round().astype(np.uint8).repeat(_CELL, 0).repeat(_CELL, 1)

@@ -11,7 +11,6 @@ from bellmark.core.errors import InputError
 from bellmark.deep.acting import Actors, Explorer
 from bellmark.deep.hardware import find_device, threads
 from bellmark.deep.hindsight import Hindsight
-from bellmark.deep.inputs import Inputs
 from bellmark.deep.learner import Learner
 from bellmark.deep.networks import new_network, weights_of
 from bellmark.deep.policy import NetworkPolicy
@@ -39,7 +38,7 @@ class DeepAgent(Agent):
         self.settings, self.task, self.judge, self.budget = settings, setup.task, setup.judge, setup.budget
         task, (env_seed, own_seed) = setup.task, setup.seed.spawn(2)
         self.rng = np.random.default_rng(own_seed)
-        self.inputs = Inputs(task.observation_space, settings.frames, settings.image_size, pixels=task.pixels)
+        self.inputs = settings.inputs(task)
         self.replay = Replay(self.inputs, task.actions.n, settings.buffer_size)
         network = new_network(settings, self.inputs, task.actions.n, int(self.rng.integers(2**63)))
         device = find_device(settings.device, self.inputs.width >= _LARGE)
@@ -180,7 +179,7 @@ class DeepAgent(Agent):
             "inputs": self.inputs.state(),
             "weights": {name: array.copy() for name, array in weights_of(self.learner.average).items()},
             "scale": [self.learner.mean, self.learner.deviation],
-        }
+        } | ({"stacked": True} if self.inputs.stacked else {})
 
     def _policy(self, state: State) -> NetworkPolicy:
         return NetworkPolicy(self.settings, state, self.task.observation_space, self.task.actions)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from bellmark.core.arrays import Array, State
 from bellmark.core.errors import InputError
+from bellmark.core.jit import kernel
 from bellmark.envs.observations import parts
 from bellmark.envs.pixels import shrink
 
@@ -117,7 +118,7 @@ class Picture(Part):
         self.shape = (min(height, self.size), min(width, self.size), math.prod(self.given) // (height * width))
         self.dtype = np.dtype(np.uint8 if space.dtype in (np.uint8, np.int8, np.bool_) and _unsigned(space) else "f4")
         self.width = math.prod(self.shape)
-        self._scaled: tuple[int, torch.device] | None = None
+        self._scaled: int | None = None
 
     def rows(self, values: Sequence[Any]) -> Array:
         rows = np.array([self._row(np.asarray(value, dtype=self.dtype)) for value in values])
@@ -131,30 +132,59 @@ class Picture(Part):
         return shrink(image, self.size).reshape(self.shape)
 
     def features(self, rows: Array, device: torch.device) -> Tensor:
-        if self._scaled != (self.count, device):
+        if self._scaled != self.count:
             # One deviation for each channel: one for each pixel would turn faint flicker into a strong signal.
             variance = np.broadcast_to(self.variance, self.shape).mean((0, 1))
-            factor = np.tile(1 / (np.sqrt(variance) + 1e-6 * np.abs(self.mean).max() + 1e-30), (*self.shape[:2], 1))
-            self._scaling = [torch.tensor(array, dtype=torch.float32, device=device) for array in (self.mean, factor)]
-            self._scaled = (self.count, device)
-        mean, scale = self._scaling
-        scores = torch.from_numpy(rows).to(device).to(torch.float32, copy=True).sub_(mean).mul_(scale)
-        return scores.clamp_(-CLIP, CLIP).permute(0, 2, 3, 1, 4).flatten(3).permute(0, 3, 1, 2)
+            factor = 1 / (np.sqrt(variance) + 1e-6 * np.abs(self.mean).max() + 1e-30)
+            self._scaling = [np.broadcast_to(array, self.shape).astype("f4").ravel() for array in (self.mean, factor)]
+            self._scaled = self.count
+        batch, frames = rows.shape[:2]
+        scores = torch.empty(batch, *self.shape[:2], frames * self.shape[2], dtype=torch.float32, device="cpu")
+        (mean, factor), counts = self._scaling, ((0,) * frames, (0,) * (self.shape[2] if frames > 1 else 1))
+        _interleave(rows.reshape(batch, frames, -1), mean, factor, *counts, scores.numpy().reshape(batch, -1))
+        return scores.permute(0, 3, 1, 2).to(device)
+
+
+@kernel
+def _interleave(rows: Array, mean: Array, factor: Array, frames: Any, channels: Any, scores: Array) -> None:
+    """Standardise, with all of a pixel's frames side by side, which is how convolutions run fastest.
+
+    `frames` and `channels` are tuples whose lengths count, because those are known when the loops are compiled.
+    """
+    for k in range(len(rows)):
+        for pixel in range(len(mean) // len(channels)):
+            for frame in range(len(frames)):
+                for channel in range(len(channels)):
+                    at = np.uint64(pixel * len(channels) + channel)
+                    score = (np.float32(rows[k, frame, at]) - mean[at]) * factor[at]
+                    to = np.uint64((pixel * len(frames) + frame) * len(channels) + channel)
+                    scores[k, to] = min(max(score, np.float32(-CLIP)), np.float32(CLIP))
 
 
 class Inputs:
-    """All the parts of an observation. Arrays and tensors come in lists, with one entry for each part."""
+    """All the parts of an observation. Arrays and tensors come in lists, with one entry for each part.
 
-    def __init__(self, space: Space[Any], frames: int, image_size: int | None, *, pixels: bool = False) -> None:
-        self.space, self.frames = space, frames
+    Where observations are `stacked`, each already holds the latest `frames` images, and only the newest is stored.
+    """
+
+    def __init__(
+        self, space: Space[Any], frames: int, image_size: int | None, *, pixels: bool = False, stacked: bool = False
+    ) -> None:
+        self.space, self.frames, self.image_size, self.stacked = space, frames, image_size, stacked
+        space = _one_frame(space) if stacked else space
         self.parts = [Picture((), space, image_size)] if pixels else list(_parts(space, (), image_size))
         self.width = frames * sum(part.width for part in self.parts)
+        large = any(isinstance(part, Picture) and min(part.shape[:2]) >= 64 for part in self.parts)
+        self.is_video = large and frames > 1 and not pixels
+        """Whether the network sees several screens at once, as in a video game."""
         if not 0 < self.width <= MAX_INPUTS:
             raise InputError(f"The observations give the network {self.width:,} inputs. It takes 1 to {MAX_INPUTS:,}.")
 
-    def rows(self, observations: Sequence[Any], where: str = "") -> list[Array]:
+    def rows(self, observations: Sequence[Any], where: str = "", frame: int = -1) -> list[Array]:
         try:
-            return [part.rows(_members(observations, part.path)) for part in self.parts]
+            if self.stacked and any(np.shape(seen) != self.space.shape for seen in observations):
+                raise ValueError(f"has shape {np.shape(observations[0])}, not {self.space.shape}")
+            return [part.rows(_members(observations, (frame,) if self.stacked else part.path)) for part in self.parts]
         except (ValueError, TypeError, LookupError, OverflowError) as error:
             if len(observations) > 1:
                 for observation in observations:
@@ -175,6 +205,14 @@ class Inputs:
     def restore(self, state: list[State]) -> None:
         for part, saved in zip(self.parts, state, strict=True):
             part.count, part.mean, part.variance = saved["count"], np.array(saved["mean"]), np.array(saved["variance"])
+
+
+def is_stack_of_images(space: Space[Any]) -> bool:
+    return isinstance(space, spaces.Box) and len(space.shape) > 2 and _is_image(_one_frame(space))
+
+
+def _one_frame(stack: Any) -> spaces.Box:
+    return spaces.Box(stack.low[-1], stack.high[-1], dtype=stack.dtype)
 
 
 def _parts(space: Space[Any], path: tuple[Any, ...], image_size: int | None) -> Iterator[Part]:

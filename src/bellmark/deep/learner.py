@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
+from torch.optim.adam import adam
 
 from bellmark.core.arrays import Array, Floats, Ints, State
 from bellmark.deep.hardware import has_bf16, seeded
@@ -28,22 +29,21 @@ _NUMBERS_AT_ONCE = 2**19
 
 
 class Adam:
-    """Kingma and Ba (2015), on one flat vector. `torch.optim` takes a second to load, and more for each call."""
+    """On one flat vector. PyTorch's class takes a second to load, and more for each call than its function does."""
 
-    BETAS, EPSILON = (0.9, 0.99), 1e-8
+    BETAS = (0.9, 0.99)
 
     def __init__(self, weights: Tensor) -> None:
         self.weights, self.steps = weights, 0
         self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
 
     def step(self, gradient: Tensor, rate: float) -> None:
+        count = torch.full((), self.steps, dtype=torch.float32, device=gradient.device)
+        adam(
+            [self.weights], [gradient], [self.mean], [self.square], [], [count], fused=True, lr=rate,
+            beta1=self.BETAS[0], beta2=self.BETAS[1], eps=1e-8, weight_decay=0, amsgrad=False, maximize=False,
+        )  # fmt: skip
         self.steps += 1
-        beta1, beta2 = self.BETAS
-        self.mean.lerp_(gradient, 1 - beta1)
-        self.square.lerp_(gradient.square_(), 1 - beta2)
-        unbias = math.sqrt(1 - beta2**self.steps)
-        spread = self.square.sqrt().add_(self.EPSILON * unbias)
-        self.weights.addcdiv_(self.mean, spread, value=-rate * unbias / (1 - beta1**self.steps))
 
 
 def _flatten(network: Network) -> Tensor:
@@ -82,7 +82,7 @@ class Learner:
         """Q on the network's own scale, with −∞ for actions that a mask bars."""
         with torch.inference_mode():
             features = self.inputs.features(replay.stacks(slots), self.device)
-            outputs = (network or self.online)(features).cpu().numpy()
+            outputs = self._forward(network or self.online, features).cpu().numpy()
         return np.where(replay.barred.take(slots, 0), -np.inf, outputs)
 
     def appraise(self, replay: Replay, slots: Ints) -> tuple[Floats, Floats]:
@@ -107,7 +107,7 @@ class Learner:
         settings = self.settings
         pace = 1 - (1 - _LAST_PACE) * settling
         rate = settings.learning_rate * pace
-        slack = _SLACK * (1 - settling) * self.deviation * math.sqrt(self.loss)
+        slack = _SLACK * (1 - settling) * self.deviation * math.sqrt(self.loss) if settings.cut_returns else math.inf
         wanted = targets(replay, slots, partial(self.appraise, replay), settings.gamma, settings.n_step, slack)
         self.cycles += 1
         self._rescale(wanted)
@@ -130,13 +130,14 @@ class Learner:
             averaged.copy_(buffer)
         self.loss = torch.stack(losses).mean().item() if self.adam.weights.isfinite().all() else math.nan
 
+    def _forward(self, network: Network, parts: list[Tensor]) -> Tensor:
+        if not self.bf16:
+            return network(parts)
+        with torch.autocast(self.device.type, torch.bfloat16):
+            return network(parts).float()
+
     def _update(self, parts: list[Tensor], action: Tensor, target: Tensor, rate: float) -> Tensor:
-        if self.bf16:
-            with torch.autocast(self.device.type, torch.bfloat16):
-                outputs = self.online(parts).float()
-        else:
-            outputs = self.online(parts)
-        loss = mse_loss(outputs.gather(1, action), target)
+        loss = mse_loss(self._forward(self.online, parts).gather(1, action), target)
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         self.adam.step(torch.cat([gradient.reshape(-1) for gradient in gradients]), rate)
         return loss.detach()

@@ -35,11 +35,14 @@ class NetworkPolicy(LearnedPolicy):
     def __init__(self, settings: "Resolved", state: State, observation_space: Space[Any], actions: Actions) -> None:
         self._state, self.space, self.actions = state, observation_space, actions
         self.pixels, self.masked = state["pixels"], state["masked"]
-        self.inputs = Inputs(observation_space, settings.frames, settings.image_size, pixels=self.pixels)
+        stacked = "stacked" in state
+        self.inputs = Inputs(
+            observation_space, settings.frames, settings.image_size, pixels=self.pixels, stacked=stacked
+        )
         self.inputs.restore(state["inputs"])
         self.network = new_network(settings, self.inputs, actions.n)
         set_weights(self.network, state["weights"])
-        self.stationary = settings.frames == 1
+        self.stationary = settings.frames == 1 or stacked
         self.lockstep = 32 if self.stationary else 1
         picture = self.inputs.parts[0]
         self.frame_size = picture.size if self.pixels and isinstance(picture, Picture) else None
@@ -81,13 +84,20 @@ class NetworkPolicy(LearnedPolicy):
             outputs = np.where(barred, -np.inf, outputs)
         return outputs.argmax(1)
 
-    def _outputs(self, observations: Sequence[Any]) -> Array:
-        stacks, frames = [rows[:, None] for rows in self.inputs.rows(observations)], self.inputs.frames
+    def _stacked(self, observations: Sequence[Any]) -> list[Array]:
+        frames = self.inputs.frames
+        if self.inputs.stacked:
+            return [np.stack([self.inputs.rows(observations, frame=frame)[0] for frame in range(frames)], 1)]
+        stacks = [rows[:, None] for rows in self.inputs.rows(observations)]
         if frames > 1:
             if self._stacks and len(self._stacks[0]) != len(observations):
                 raise InputError("This policy stacks frames, so call its reset() before a batch of another size.")
             earlier = self._stacks or [rows.repeat(frames, 1) for rows in stacks]
             stacks = self._stacks = [np.hstack([old[:, 1:], new]) for old, new in zip(earlier, stacks, strict=True)]
+        return stacks
+
+    def _outputs(self, observations: Sequence[Any]) -> Array:
+        stacks = self._stacked(observations)
         chunk = max(1, _NUMBERS_AT_ONCE // self.inputs.width)
         with threads(1), torch.inference_mode():
             outputs = [

@@ -12,24 +12,35 @@ from bellmark.core.arrays import State
 from bellmark.core.errors import InputError, number, quoted, whole_number
 from bellmark.envs.actions import Actions
 from bellmark.envs.observations import is_discrete
+from bellmark.envs.packages import shows_single_screens
 from bellmark.envs.task import Task
+from bellmark.envs.wrappers import stacked_frames
 from bellmark.loop.agent import Agent, AgentSettings, LearnedPolicy, Setup
 from bellmark.loop.budget import Budget
+
+if TYPE_CHECKING:
+    from bellmark.deep.inputs import Inputs
 
 _COUNTS = {
     "n_step": 1, "width": 2, "frames": 1, "image_size": 5, "batch_size": 1, "target_period": 1, "buffer_size": 1,
     "warmup": 1, "explore_steps": 1, "hold": 1, "copies": 1, "patience": 1, "threads": 1, "workers": 0,
 }  # fmt: skip
-_IMAGE_SIZE = 40
-_BUFFER_SLOTS, _BUFFER_BYTES = 200_000, 2**30
+_IMAGE_SIZE, _SCREEN_SIZE = 40, 84
+_BUFFER_BYTES, _VIDEO_BYTES = 2**30, 7_200_000_000
 _UPDATES_IN_A_BUDGET = 15_000
 
 _FOR_VECTORS: dict[str, Any] = {
     "n_step": 5, "learning_rate": 3e-3, "batch_size": 128, "updates_per_step": 1 / 16, "target_period": 40,
     "warmup": 1600, "epsilon": 0.04, "explore_steps": 10_000, "hold": 50, "copies": 16, "patience": 100_000,
-    "hindsight": 0.0,
+    "hindsight": 0.0, "cut_returns": True, "width": 64, "buffer_size": 200_000,
 }  # fmt: skip
-_FOR_IMAGES = {"n_step": 3, "learning_rate": 1e-3, "batch_size": 64, "target_period": 25, "explore_steps": 20_000}
+_FOR_IMAGES = {
+    "n_step": 3, "learning_rate": 1e-3, "batch_size": 64, "target_period": 25, "explore_steps": 20_000, "width": 128,
+}  # fmt: skip
+_FOR_VIDEO = {
+    "learning_rate": 5e-4, "target_period": 50, "width": 256, "buffer_size": 1_000_000, "warmup": 10_000,
+    "epsilon": 0.01, "explore_steps": 100_000, "hold": 8, "patience": 1_000_000, "cut_returns": False,
+}  # fmt: skip
 # Drawings of discrete states have no momentum to build up, and one misread state can lose an episode.
 _FOR_BOARDS = {
     "gamma": 0.95, "n_step": 1, "updates_per_step": 1 / 32, "warmup": 5000, "epsilon": 0.3, "explore_steps": 50_000,
@@ -52,6 +63,8 @@ class DQN(AgentSettings):
     dueling: bool | None = None
     n_step: int | None = None
     """The most rewards in a target."""
+    cut_returns: bool | None = None
+    """Whether a target stops before an action that now looks like a mistake. That takes a forward pass a reward."""
     width: int | None = None
     """Of the two dense layers."""
     frames: int | None = None
@@ -99,7 +112,7 @@ class DQN(AgentSettings):
                 object.__setattr__(
                     self, name, number(name, getattr(self, name), 0, high, above=name not in ("epsilon", "hindsight"))
                 )
-        for name in ("double", "dueling", "bf16"):
+        for name in ("double", "dueling", "cut_returns", "bf16"):
             if not isinstance(value := getattr(self, name), bool | None):
                 raise InputError(f"{name} must be True or False, not {quoted(value)}.")
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", str(self.device)):
@@ -114,15 +127,12 @@ class DQN(AgentSettings):
 
         from bellmark.deep.hardware import memory_bytes
         from bellmark.deep.hindsight import has_goals
-        from bellmark.deep.inputs import Inputs, Picture
+        from bellmark.deep.inputs import Picture
         from bellmark.deep.replay import Replay
 
         if not isinstance(self.network, nn.Module | None):
             raise InputError(f"network must be a torch.nn.Module, not {type(self.network).__name__}.")
-        # A drawing of a state with velocities does not show them, but a few drawings do.
-        frames = self.frames or (3 if task.pixels and not is_discrete(task.raw.observation_space) else 1)
-        image_size = self.image_size or (_IMAGE_SIZE if task.pixels or self.network is None else None)
-        inputs = Inputs(task.observation_space, frames, image_size, pixels=task.pixels)
+        inputs = self.inputs(task)
         images = any(isinstance(part, Picture) for part in inputs.parts)
         if self.image_size and not images:
             raise InputError(f"image_size has no effect, because {task.observation_space} holds no image.")
@@ -138,19 +148,36 @@ class DQN(AgentSettings):
 
         slot = Replay.slot_bytes(inputs, task.actions.n)
         own = self.network is not None
-        defaults: dict[str, Any] = _defaults(task, budget, images, goals) | {
-            "frames": frames,
-            "image_size": image_size if images else None,
+        video = inputs.is_video
+        usual = _defaults(task, budget, images, video, goals)
+        defaults: dict[str, Any] = usual | {
+            "frames": inputs.frames,
+            "image_size": inputs.image_size if images else None,
             "double": False,
             "dueling": not own,
-            "bf16": images and not own and inputs.width >= 200,
-            "width": None if own else 128 if images else 64,
-            "buffer_size": min(_BUFFER_SLOTS, _BUFFER_BYTES // slot),
+            "bf16": video or (images and not own and inputs.width >= 200),
+            "width": None if own else usual["width"],
+            "buffer_size": min(usual["buffer_size"], _buffer_bytes(video, memory_bytes()) // slot),
             "threads": get_num_threads() if inputs.width > 20_000 else 1,
         }
         chosen = replace(self, **{name: value for name, value in defaults.items() if getattr(self, name) is None})
         _check_sizes(cast("Resolved", chosen), budget, slot, memory_bytes())
         return chosen
+
+    def inputs(self, task: Task) -> "Inputs":
+        """What the network sees of the task's observations."""
+        from bellmark.deep.inputs import Inputs, is_stack_of_images
+
+        space, stack = task.observation_space, stacked_frames(task.env)
+        stacked = stack > 1 and self.frames in (None, stack) and is_stack_of_images(space)
+        if task.pixels:  # a drawing of a state with velocities does not show them, but a few drawings do
+            frames = self.frames or (1 if is_discrete(task.raw.observation_space) else 3)
+            return Inputs(space, frames, self.image_size or _IMAGE_SIZE, pixels=True)
+        frames = stack if stacked else self.frames or (4 if shows_single_screens(task.raw) else 1)
+        inputs = Inputs(space, frames, self.image_size, stacked=stacked)
+        if self.image_size or self.network is not None:
+            return inputs
+        return Inputs(space, frames, _SCREEN_SIZE if inputs.is_video else _IMAGE_SIZE, stacked=stacked)
 
     def start(self, setup: Setup) -> Agent:
         from bellmark.deep.agent import DeepAgent
@@ -194,13 +221,15 @@ def _need_torch() -> None:
         raise InputError('The DQN needs PyTorch. Install it by running this in the clone: pip install ".[deep]"')
 
 
-def _defaults(task: Task, budget: Budget, images: bool, goals: bool) -> dict[str, Any]:
+def _defaults(task: Task, budget: Budget, images: bool, video: bool, goals: bool) -> dict[str, Any]:
     longest = task.time_limit or 500
     usual = _FOR_VECTORS | {"gamma": max(0.9, min(0.99, 1 - 0.5 / longest))}
     if images:
         usual |= _FOR_IMAGES
     if task.pixels and is_discrete(task.raw.observation_space):
         usual |= _FOR_BOARDS
+    if video:
+        usual |= _FOR_VIDEO
     if goals:
         usual |= _FOR_GOALS
     copies, warmup, ratio, period = (usual[name] for name in ("copies", "warmup", "updates_per_step", "target_period"))
@@ -219,6 +248,11 @@ def _defaults(task: Task, budget: Budget, images: bool, goals: bool) -> dict[str
         "updates_per_step": ratio,
         "target_period": int(period),
     }
+
+
+def _buffer_bytes(video: bool, memory: int | None) -> int:
+    """Memory is taken only as a buffer fills, so a large one costs a short run nothing."""
+    return min(_VIDEO_BYTES, (memory or 2**33) // 2) if video else _BUFFER_BYTES
 
 
 def _check_sizes(settings: "Resolved", budget: Budget, slot_bytes: int, memory: int | None) -> None:

@@ -23,10 +23,11 @@ def targets(replay: Replay, slots: Ints, appraise: Appraise, gamma: float, n_ste
         discount *= gamma
         alive = ~replay.terminated[slots]
         open_, slots = open_[alive], replay.next[slots[alive]]
-        if not len(slots):
-            break
-        value, shortfall = appraise(slots)
-        follows = (replay.next[slots] != NONE) & (shortfall <= slack) & (k < n_step)
-        totals[open_[~follows]] += discount * value[~follows]
+        follows = (replay.next[slots] != NONE) & (k < n_step)
+        asked = np.flatnonzero(~follows | (slack < np.inf))  # a return that is never cut needs only its last value
+        value, shortfall = appraise(slots[asked])
+        follows[asked] &= shortfall <= slack
+        stops = ~follows[asked]
+        totals[open_[asked[stops]]] += discount * value[stops]
         open_, slots = open_[follows], slots[follows]
     return totals

@@ -5,7 +5,7 @@ from importlib import import_module
 
 import gymnasium as gym
 
-from bellmark.applications.minatar import Repeatable
+from bellmark.applications.minatar import SmallArcade
 from bellmark.envs.wrappers import Env
 
 _OWNERS = {
@@ -26,8 +26,14 @@ def register_owner(name: str) -> None:
 
 
 def adapted(env: Env) -> Env:
-    """With the same spaces and rewards, and what it takes to resume a run exactly."""
-    return Repeatable(env) if type(env.unwrapped).__module__ == "minatar.gym" else env
+    """With the same spaces and rewards, and what it takes to resume a run exactly and to draw it."""
+    return SmallArcade(env) if type(env.unwrapped).__module__ == "minatar.gym" else env
+
+
+def shows_single_screens(env: Env) -> bool:
+    """Whether an observation is one screen of a video game, which does not show which way things move."""
+    shape = env.observation_space.shape or ()
+    return type(env.unwrapped).__module__ == "ale_py.env" and (len(shape) == 2 or shape[2:] in ((1,), (3,)))
 
 
 def install_advice(error: Exception) -> str:

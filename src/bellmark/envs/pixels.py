@@ -1,6 +1,5 @@
 """An environment seen only through its rendered frames."""
 
-from itertools import pairwise
 from typing import Any
 
 import gymnasium as gym
@@ -8,6 +7,7 @@ import numpy as np
 
 from bellmark.core.arrays import Array
 from bellmark.core.errors import InputError
+from bellmark.core.jit import kernel
 from bellmark.envs.taxi import TaxiPictures, draws_as_taxi
 from bellmark.envs.wrappers import Env
 
@@ -29,26 +29,51 @@ class Frames(gym.ObservationWrapper[Any, Any, Any]):
     def observation(self, observation: Any) -> Array:
         if self.taxi and self.size:
             return self.taxi.current(self.size)
-        try:
-            frame: Any = self.env.render()
-        except gym.error.DependencyNotInstalled as error:
-            raise InputError(f"The environment cannot be drawn: {error}") from error
-        except NotImplementedError:
-            frame = None
-        if not (isinstance(frame, np.ndarray) and frame.dtype == np.uint8 and frame.ndim in (2, 3)):
-            found = f"{frame.dtype} of shape {frame.shape}" if isinstance(frame, np.ndarray) else type(frame).__name__
-            raise InputError(f"render() must return a uint8 array of shape (height, width, 3), not {found}.")
-        return shrink(frame, self.size) if self.size else frame
+        return shrink(drawn(self.env), self.size) if self.size else drawn(self.env)
+
+
+def drawn(env: Env) -> Array:
+    """What `render()` draws, as bytes."""
+    try:
+        frame: Any = env.render()
+    except (gym.error.DependencyNotInstalled, ImportError) as error:
+        raise InputError(f"The environment cannot be drawn: {error}") from error
+    except NotImplementedError:
+        frame = None
+    if not (isinstance(frame, np.ndarray) and frame.dtype == np.uint8 and frame.ndim in (2, 3)):
+        found = f"{frame.dtype} of shape {frame.shape}" if isinstance(frame, np.ndarray) else type(frame).__name__
+        raise InputError(f"render() must return a uint8 array of shape (height, width, 3), not {found}.")
+    return frame
 
 
 def shrink(image: Array, size: int) -> Array:
     """The image with at most `size` rows and columns, each pixel the mean of a box. Channels come last."""
     if max(image.shape[:2]) <= size:
         return image
-    means = image
-    for _ in range(2):
-        if len(means) > size:
-            edges = (np.arange(size + 1) * len(means) // size).tolist()
-            means = np.stack([means[a:b].sum(0, dtype=np.float32) / (b - a) for a, b in pairwise(edges)])
-        means = means.swapaxes(0, 1)
-    return np.ascontiguousarray(means.round() if image.dtype == np.uint8 else means, dtype=image.dtype)
+    planes = np.ascontiguousarray(image).reshape(*image.shape[:2], -1)
+    means = _box_means(planes, min(len(image), size), min(image.shape[1], size))
+    means = means.reshape(*means.shape[:2], *image.shape[2:])
+    return (means.round() if image.dtype == np.uint8 else means).astype(image.dtype)
+
+
+@kernel
+def _box_means(image: Array, rows: int, columns: int) -> Array:
+    height, width, channels = image.shape
+    lines = image.reshape(height, width * channels)
+    means, band = np.empty((rows, columns, channels), np.float32), np.empty(width * channels, np.float32)
+    for row in range(rows):
+        top, bottom = row * height // rows, (row + 1) * height // rows
+        band[:] = 0
+        for y in range(top, bottom):
+            for k in range(len(band)):
+                band[k] += lines[y, k]
+        for k in range(len(band)):
+            band[k] /= np.float32(bottom - top)
+        for column in range(columns):
+            left, right = column * width // columns, (column + 1) * width // columns
+            for channel in range(channels):
+                total = np.float32(0)
+                for x in range(left, right):
+                    total += band[x * channels + channel]
+                means[row, column, channel] = total / np.float32(right - left)
+    return means

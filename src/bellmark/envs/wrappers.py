@@ -46,6 +46,16 @@ def is_unaltered(env: Env) -> bool:
     return all(uses_methods_of(layer, gym.Wrapper, *_ONLY_WATCH) for layer in layers(env))
 
 
+def stacked_frames(env: Env) -> int:
+    """How many frames Gymnasium's own wrapper stacks in an observation, with the first standing in for earlier ones."""
+    for layer in layers(env):
+        if uses_methods_of(layer, wrappers.FrameStackObservation) and layer.get_wrapper_attr("padding_type") == "reset":
+            return layer.get_wrapper_attr("stack_size")
+        if not uses_methods_of(layer, gym.Wrapper, gym.RewardWrapper, gym.ActionWrapper, *_ONLY_WATCH):
+            break
+    return 1
+
+
 def time_limit(env: Env) -> int | None:
     """The most steps in an episode, where a wrapper says so."""
     limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, wrappers.TimeLimit)]

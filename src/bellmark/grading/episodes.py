@@ -79,12 +79,13 @@ def play(policy: Policy, simulators: Sequence[Simulator], effort: Effort, gamma:
     begun: list[_Episode] = []
     running: list[_Episode] = []
     idle, steps, longest = list(simulators), 0, 0
-    deadline = time.monotonic() + effort.most_seconds
+    began = time.monotonic()
     for simulator in simulators:
         simulator.abandon()
-    while steps < effort.most_steps and time.monotonic() < deadline:
+    while steps < effort.most_steps and (took := time.monotonic() - began) < effort.most_seconds:
+        in_time = math.inf if effort.most_seconds == math.inf else steps * effort.most_seconds / max(took, 1e-9)
         while idle and (len(begun) < effort.episodes or steps < effort.steps):
-            if running and steps + (len(running) + 1) * (longest or idle[-1].cap) > effort.most_steps:
+            if running and steps + (len(running) + 1) * (longest or idle[-1].cap) > min(effort.most_steps, in_time):
                 break  # fewer episodes that finish are worth more than many that do not
             policy.reset()
             idle[-1].reset()

@@ -10,6 +10,7 @@ from bellmark.core.arrays import Array
 from bellmark.core.errors import InputError, seed_or_drawn, whole_number
 from bellmark.core.policy import Policy
 from bellmark.envs.moves import moves_of
+from bellmark.envs.pixels import drawn
 from bellmark.envs.simulator import Simulator
 from bellmark.envs.task import Task
 from bellmark.store import folder
@@ -79,15 +80,10 @@ def _environment_of(result: Any) -> tuple[str | None, dict[str, Any]]:
 
 
 def _frames(policy: Policy, simulator: Simulator, task: Task) -> Iterator[Array]:
-    from gymnasium.error import DependencyNotInstalled
-
     policy.reset()
     simulator.reset()
     while True:
-        try:
-            yield simulator.observation if task.pixels else task.raw.render()  # type: ignore[misc]
-        except DependencyNotInstalled as error:
-            raise InputError(f"{task.name} cannot be drawn: {error}") from None
+        yield simulator.observation if task.pixels else drawn(task.raw)
         if simulator.over:
             return
         action = policy(simulator.observation, simulator.mask, step=simulator.episode_steps)

@@ -9,7 +9,7 @@ _WORLDS: dict[str, tuple[str, int, dict[str, str]]] = {
     "AToE-v0": ("worlds.grid:GridWorld", 200, {"map": "a-to-e"}),
     "RiverSwim-v0": ("worlds.river:RiverSwim", 100, {}),
     "Pacman-v0": ("worlds.pacman.env:Pacman", 1000, {}),
-    "Atari-v0": ("applications.atari:Atari", 27_000, {}),
+    "Atari-v0": ("applications.atari:atari", 27_000, {}),
 }
 
 
