@@ -23,8 +23,8 @@ class Explorer:
     only for a copy that is stuck: its last episode timed out, or returned the same as the one before.
     """
 
-    def __init__(self, copies: int, hold: int, rng: np.random.Generator) -> None:
-        self.rng = rng
+    def __init__(self, copies: int, hold: int, rng: np.random.Generator, stuck_epsilon: float = 0.0) -> None:
+        self.rng, self.stuck_epsilon = rng, stuck_epsilon
         self._lengths = np.cumsum(np.arange(1, hold + 1) ** -1.5)
         self.held, self.left = [0] * copies, [0] * copies
         self.stuck, self.last_return = [True] * copies, [0.0] * copies
@@ -40,10 +40,10 @@ class Explorer:
         for copy, draw in enumerate(noise[:, 0].tolist()):
             if self.left[copy] and outputs[copy, self.held[copy]] > -np.inf:
                 self.left[copy] -= 1
-            elif draw <= epsilon:
+            elif draw <= (chance := max(epsilon, self.stuck_epsilon) if self.stuck[copy] else epsilon):
                 self.held[copy] = int((noise[copy, 1:] * (outputs[copy] > -np.inf)).argmax())
                 lengths = self._lengths if self.stuck[copy] else self._lengths[:_SHORT_HOLD]
-                self.left[copy] = int(lengths.searchsorted(draw / epsilon * lengths[-1]))
+                self.left[copy] = int(lengths.searchsorted(draw / chance * lengths[-1]))
             else:
                 self.left[copy] = 0
                 continue

@@ -9,6 +9,7 @@ import numpy as np
 from bellmark.core.arrays import State
 from bellmark.core.errors import InputError
 from bellmark.deep.acting import Actors, Explorer
+from bellmark.deep.defaults import inputs_for
 from bellmark.deep.hardware import find_device, threads
 from bellmark.deep.hindsight import Hindsight
 from bellmark.deep.learner import Learner
@@ -38,7 +39,7 @@ class DeepAgent(Agent):
         self.settings, self.task, self.judge, self.budget = settings, setup.task, setup.judge, setup.budget
         task, (env_seed, own_seed) = setup.task, setup.seed.spawn(2)
         self.rng = np.random.default_rng(own_seed)
-        self.inputs = settings.inputs(task)
+        self.inputs = inputs_for(task, settings)
         self.replay = Replay(self.inputs, task.actions.n, settings.buffer_size)
         network = new_network(settings, self.inputs, task.actions.n, int(self.rng.integers(2**63)))
         device = find_device(settings.device, self.inputs.width >= _LARGE)
@@ -49,7 +50,8 @@ class DeepAgent(Agent):
         for simulator in simulators:
             if isinstance(simulator.env, Frames):
                 simulator.env.size = settings.image_size
-        self.actors = Actors(simulators, self.inputs, self.replay, Explorer(len(simulators), settings.hold, self.rng))
+        explorer = Explorer(len(simulators), settings.hold, self.rng, settings.stuck_epsilon)
+        self.actors = Actors(simulators, self.inputs, self.replay, explorer)
         self.crew = Crew(task, simulators, settings.workers)
         task.on_exit.callback(self.crew.close)
         self.actors.announce = self.crew.begin_round
@@ -102,8 +104,9 @@ class DeepAgent(Agent):
         settling = self._spent() if self.budget.steps or self.budget.episodes else min(1.0, self._staleness())
         slots = self.replay.sample(self.settings.target_period * self.settings.batch_size, self.rng)
         replay, slots = self.hindsight.relabelled(slots, self.rng) if self.hindsight else (self.replay, slots)
+        cut = self.settings.cut_steps is None or self.steps < self.settings.cut_steps
         with np.errstate(over="ignore", invalid="ignore"):
-            self.learner.cycle(replay, slots, self.rng, settling)
+            self.learner.cycle(replay, slots, self.rng, settling, cut)
         self._figures["loss"] = self.learner.loss
         if not math.isfinite(self.learner.loss * self.learner.deviation):
             raise InputError(

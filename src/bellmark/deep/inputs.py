@@ -174,8 +174,8 @@ class Inputs:
         space = _one_frame(space) if stacked else space
         self.parts = [Picture((), space, image_size)] if pixels else list(_parts(space, (), image_size))
         self.width = frames * sum(part.width for part in self.parts)
-        large = any(isinstance(part, Picture) and min(part.shape[:2]) >= 64 for part in self.parts)
-        self.is_video = large and frames > 1 and not pixels
+        self.pictures = [part for part in self.parts if isinstance(part, Picture)]
+        self.is_video = frames > 1 and not pixels and any(min(part.shape[:2]) >= 64 for part in self.pictures)
         """Whether the network sees several screens at once, as in a video game."""
         if not 0 < self.width <= MAX_INPUTS:
             raise InputError(f"The observations give the network {self.width:,} inputs. It takes 1 to {MAX_INPUTS:,}.")

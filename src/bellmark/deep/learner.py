@@ -98,16 +98,17 @@ class Learner:
             shortfall[chunk] = outputs[rows, best] - outputs[rows, replay.action[slots[chunk]]]
         return self.mean + self.deviation * value, self.deviation * shortfall
 
-    def cycle(self, replay: Replay, slots: Ints, rng: np.random.Generator, settling: float) -> None:
+    def cycle(self, replay: Replay, slots: Ints, rng: np.random.Generator, settling: float, cut: bool) -> None:
         """An update for each batch of `slots`.
 
         As `settling` goes from 0 to 1, the updates shrink, which averages out the noise in the targets, and returns
         stop following actions that are within the network's error of the best, which removes their bias.
+        Unless they are `cut`, returns follow every action.
         """
         settings = self.settings
         pace = 1 - (1 - _LAST_PACE) * settling
         rate = settings.learning_rate * pace
-        slack = _SLACK * (1 - settling) * self.deviation * math.sqrt(self.loss) if settings.cut_returns else math.inf
+        slack = _SLACK * (1 - settling) * self.deviation * math.sqrt(self.loss) if cut else math.inf
         wanted = targets(replay, slots, partial(self.appraise, replay), settings.gamma, settings.n_step, slack)
         self.cycles += 1
         self._rescale(wanted)
