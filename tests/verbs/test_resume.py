@@ -63,7 +63,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(name, ending, tmp_path, monke
             raise MemoryError
         if checkpoints.session.training.agent.steps >= whole.steps // 5:
             if ending == "crash":
-                checkpoints._keep()
+                checkpoints.keep()
                 raise MemoryError
             signal.raise_signal(signal.SIGINT)
 
