@@ -1,5 +1,6 @@
 """Stable-Baselines3's DQN on the arcade games, for `applications.py`."""
 
+import copy
 import time
 
 import gymnasium as gym
@@ -40,3 +41,30 @@ def on_minatar(name: str, seconds: float, seed: int) -> DQN:
     )
     end = time.process_time() + seconds  # so that another process cannot take time from it
     return model.learn(never, callback=lambda *_: time.process_time() < end)
+
+
+class Given(BaseFeaturesExtractor):
+    """All but the last layer of a network that Bellmark is also given."""
+
+    def __init__(self, space: gym.Space, layers: nn.Sequential) -> None:
+        super().__init__(space, layers[-1].in_features)
+        self.layers = copy.deepcopy(layers[:-1])
+
+    def forward(self, frames: torch.Tensor) -> torch.Tensor:
+        return self.layers(frames)
+
+
+def on_atari(env: gym.Env, network: nn.Sequential, warmup: int) -> DQN:
+    """Its settings for Atari: a batch of 32 after every four steps, and one-step targets."""
+    extractor = {"features_extractor_class": Given, "features_extractor_kwargs": {"layers": network}, "net_arch": []}
+    return DQN(
+        "CnnPolicy",
+        env,
+        buffer_size=20_000,
+        learning_starts=warmup,
+        exploration_initial_eps=0.01,
+        exploration_final_eps=0.01,
+        policy_kwargs=extractor,
+        seed=0,
+        device="cpu",
+    )

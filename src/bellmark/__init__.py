@@ -4,6 +4,8 @@ import lazy_loader
 
 from bellmark.worlds import register
 
+__version__ = "0.1.0"
+
 # The public names are listed in __init__.pyi, and each loads on first use.
 # That way `bellmark --help` does not wait for Numba, nor `solve` for PyTorch.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -35,3 +35,5 @@ from .verbs.solve import solve as solve
 from .verbs.train import train as train
 from .worlds.grid import Grid as Grid
 from .worlds.river import river_swim as river_swim
+
+__version__: str

@@ -56,6 +56,8 @@ def train(
         source, graded = options.environment(env), eval_env and options.environment(eval_env)
         run = bm.train(source, agent=agent, pixels=pixels, masks=masks, eval_env=graded, **given)
     _print(run, as_json)
+    if out and not as_json:
+        typer.echo(f"saved in {out}")
     if log:
         bm.write_table(run.log(), log)
 

@@ -82,11 +82,12 @@ class OwnNetwork(nn.Module):
         self.module = copy.deepcopy(module).to(CPU, torch.float32).eval()
         self.paths = [part.path for part in inputs.parts]
         self.shapes = [part.shape if inputs.frames == 1 and isinstance(part, Numbers) else () for part in inputs.parts]
+        self.layout = torch.contiguous_format
         blank = self._shaped(_blank(inputs))
         shapes = {path: ("batch", *part.shape[1:]) for path, part in zip(self.paths, blank, strict=True)}
         wanted = f"network must take {_nested(shapes)} and return a tensor of shape ('batch', {n_actions})"
         try:
-            answer = self(blank)
+            answer = self(_blank(inputs))
         except (RuntimeError, TypeError, ValueError, LookupError, AttributeError) as error:
             raise InputError(f"{wanted}, but it raised {type(error).__name__}: {error}") from error
         if not isinstance(answer, Tensor) or answer.shape != (2, n_actions):
@@ -94,10 +95,18 @@ class OwnNetwork(nn.Module):
             raise InputError(f"{wanted}, but for a batch of 2 it returned {found}.")
         if not answer.requires_grad:
             raise InputError("network has no parameters to train.")
+        self.layout = torch.channels_last  # convolutions run faster on it, but a module that calls view() cannot
+        try:
+            self(_blank(inputs))
+        except RuntimeError:
+            self.layout = torch.contiguous_format
 
     def _shaped(self, parts: list[Tensor]) -> list[Tensor]:
         pairs = zip(parts, self.shapes, strict=True)
-        return [part.reshape(-1, *shape) if shape else part.contiguous() for part, shape in pairs]
+        return [part.reshape(-1, *shape) if shape else self._laid_out(part) for part, shape in pairs]
+
+    def _laid_out(self, part: Tensor) -> Tensor:
+        return part.contiguous(memory_format=self.layout) if part.ndim == 4 else part
 
     def forward(self, parts: list[Tensor]) -> Tensor:
         return self.module(_nested(dict(zip(self.paths, self._shaped(parts), strict=True))))

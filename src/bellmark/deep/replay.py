@@ -9,6 +9,7 @@ from bellmark.core.arrays import Array, Bools, Ints, State
 from bellmark.deep.inputs import Inputs
 
 NONE = -1
+_BLOCK_BYTES = 2**27
 
 
 class Replay:
@@ -99,9 +100,20 @@ class Replay:
         return [*self.observations, self.barred, self.previous, self.next, self.action, self.reward, self.terminated]
 
     def state(self) -> State:
-        return {"written": self.written, "columns": [column[: len(self)] for column in self._columns()]}
+        return {"written": self.written, "columns": [_blocks(column[: len(self)]) for column in self._columns()]}
 
     def restore(self, state: State) -> None:
+        """It empties the state's lists of blocks as it goes, so that a large buffer is never in memory twice."""
         self.written = state["written"]
         for column, saved in zip(self._columns(), state["columns"], strict=True):
-            column[: len(self)] = saved
+            blocks, end = saved if isinstance(saved, list) else [saved], len(self)
+            while blocks:
+                block = blocks.pop()
+                column[end - len(block) : end] = block
+                end -= len(block)
+            if end:
+                raise ValueError("the replay buffer is incomplete")
+
+
+def _blocks(column: Array) -> Array | list[Array]:
+    return column if column.nbytes <= _BLOCK_BYTES else np.array_split(column, column.nbytes // _BLOCK_BYTES + 1)

@@ -19,12 +19,16 @@ def make(source: str | Callable[..., Env], env_args: Mapping[str, Any]) -> Env:
     """A new instance, from a Gymnasium id or from a function."""
     if isinstance(source, str):
         return adapted(_make_registered(source, env_args))
+    if callable(source) and env_args:
+        _check_arguments(getattr(source, "__name__", "the function"), source, env_args)
     env = source(**env_args) if callable(source) else source
     if isinstance(env, gym.vector.VectorEnv):
         raise InputError("Pass one environment, or a function that makes one. Bellmark makes its own copies.")
     if not isinstance(env, gym.Env):
+        kind = type(env).__name__
+        advice = {"Grid": " Pass grid.env().", "MDP": " A model needs no training: pass it to solve."}.get(kind, "")
         raise InputError(
-            f"An environment is a Gymnasium id, a gymnasium.Env or a function that makes one, not {type(env).__name__}."
+            f"An environment is a Gymnasium id, a gymnasium.Env or a function that makes one, not {kind}.{advice}"
         )
     return adapted(env)
 
@@ -35,6 +39,7 @@ def _make_registered(name: str, env_args: Mapping[str, Any]) -> Env:
         register_owner(registered)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*is out of date")  # the error below names the replacement
+            warnings.filterwarnings("ignore", message=".*Using the latest versioned")  # which is what was asked for
             return gym.make(name, **env_args)
     except (gym.error.DependencyNotInstalled, ImportError) as error:
         raise InputError(f"{name} cannot be loaded: {error}{install_advice(error)}") from error
@@ -42,18 +47,20 @@ def _make_registered(name: str, env_args: Mapping[str, Any]) -> Env:
         if isinstance(error, InputError):
             raise
         if isinstance(error, gym.error.Error) and registered not in gym.registry:
-            raise unknown("environment", registered, gym.registry) from None
+            own = "" if ":" in name else "\nAn environment of your own is written MODULE:Id or MODULE:CLASS."
+            raise InputError(f"{unknown('environment', registered, gym.registry)}{own}") from None
         if not env_args:
             raise
-        _check_arguments(registered, env_args)
+        if registered in gym.registry and (creator := gym.registry[registered].entry_point):
+            own_args = {key: value for key, value in env_args.items() if key not in _MAKE_ARGUMENTS}
+            _check_arguments(name, load_env_creator(creator) if isinstance(creator, str) else creator, own_args)
         raise InputError(f"{name} cannot be made with {dict(env_args)}: {type(error).__name__}: {error}") from error
 
 
-def _check_arguments(name: str, env_args: Mapping[str, Any]) -> None:
-    creator = gym.registry[name].entry_point if name in gym.registry else None
-    if creator is None:
-        return
-    parameters = inspect.signature(load_env_creator(creator) if isinstance(creator, str) else creator).parameters
+def _check_arguments(name: str, creator: Callable[..., Any], env_args: Mapping[str, Any]) -> None:
+    parameters = inspect.signature(creator).parameters
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        for key in env_args.keys() - {*parameters, *_MAKE_ARGUMENTS}:
+        for key in env_args.keys() - parameters.keys():
+            if key == "render_mode":
+                raise InputError(f'{name} cannot draw itself. It needs a render method and render_mode="rgb_array".')
             raise unknown(f"{name} argument", key, [*parameters, *_MAKE_ARGUMENTS]) from None

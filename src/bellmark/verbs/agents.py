@@ -20,9 +20,10 @@ AGENTS = {
 
 
 def settings_class(name: str) -> type[AgentSettings]:
-    if name not in AGENTS:
+    letters = "".join(filter(str.isalpha, name.lower()))
+    if not (known := [entry for spelled, entry in AGENTS.items() if spelled.replace("-", "") == letters]):
         raise unknown("agent", name, [*AGENTS, "auto"])
-    module, kind = AGENTS[name]
+    module, kind = known[0]
     return getattr(import_module(f"bellmark.{module}"), kind)
 
 
@@ -35,6 +36,8 @@ def choose_settings(agent: Any, task: Task, changes: dict[str, Any]) -> AgentSet
         raise InputError(f'agent must be a name such as "q-learning", or an agent\'s settings, not {agent!r}.')
     names = [field.name for field in fields(kind)]
     for name in changes.keys() - set(names):
+        if name == "lr" and (rate := {"alpha", "learning_rate"}.intersection(names)):
+            raise InputError(f'There is no {kind.name} setting "lr". Did you mean "{rate.pop()}"?')
         raise unknown(f"{kind.name} setting", name, [*names, "steps", "episodes", "seconds", "seed", "agent", "pixels"])
     return kind(**changes) if agent is kind else replace(agent, **changes)
 
