@@ -20,7 +20,7 @@ class SmallArcade(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         return self.env.reset(seed=seed, options=options)
 
     def render(self) -> Any:
-        frame: Any = self.env.render()
         if self.render_mode != "rgb_array":
-            return frame
+            return self.env.render()
+        frame: Any = self.unwrapped.render()  # a float for each cell, of which Gymnasium's checker would complain
         return (255 * frame).round().astype(np.uint8).repeat(_CELL, 0).repeat(_CELL, 1)

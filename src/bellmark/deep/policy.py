@@ -43,7 +43,7 @@ class NetworkPolicy(LearnedPolicy):
         self.network = new_network(settings, self.inputs, actions.n)
         set_weights(self.network, state["weights"])
         self.stationary = settings.frames == 1 or stacked
-        self.lockstep = 32 if self.stationary else 1
+        self.lockstep = 1 if not self.stationary else 8 if self.inputs.is_video else 32
         picture = self.inputs.parts[0]
         self.frame_size = picture.size if self.pixels and isinstance(picture, Picture) else None
         """It shrinks frames to this size, and also takes them shrunk."""

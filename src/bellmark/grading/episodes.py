@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from statistics import fmean
@@ -74,22 +74,25 @@ class Played:
         )
 
 
-def play(policy: Policy, simulators: Sequence[Simulator], effort: Effort, gamma: float = 1.0) -> Played:
-    """Play episodes side by side, one on each simulator."""
+def play(policy: Policy, simulators: Iterable[Simulator], effort: Effort, gamma: float = 1.0) -> Played:
+    """Play episodes side by side, one on each simulator. Only as many are taken as can be used."""
     begun: list[_Episode] = []
     running: list[_Episode] = []
-    idle, steps, longest = list(simulators), 0, 0
+    idle: list[Simulator] = []
+    unused, steps, longest = iter(simulators), 0, 0
     began = time.monotonic()
-    for simulator in simulators:
-        simulator.abandon()
     while steps < effort.most_steps and (took := time.monotonic() - began) < effort.most_seconds:
         in_time = math.inf if effort.most_seconds == math.inf else steps * effort.most_seconds / max(took, 1e-9)
-        while idle and (len(begun) < effort.episodes or steps < effort.steps):
-            if running and steps + (len(running) + 1) * (longest or idle[-1].cap) > min(effort.most_steps, in_time):
+        while len(begun) < effort.episodes or steps < effort.steps:
+            if running and steps + (len(running) + 1) * (longest or running[0].simulator.cap) > min(
+                effort.most_steps, in_time
+            ):
                 break  # fewer episodes that finish are worth more than many that do not
+            if (simulator := idle.pop() if idle else next(unused, None)) is None:
+                break
             policy.reset()
-            idle[-1].reset()
-            running.append(_Episode(idle.pop()))
+            simulator.reset()
+            running.append(_Episode(simulator))
             begun.append(running[-1])
         if not running or steps + len(running) > effort.most_steps:
             break

@@ -77,21 +77,20 @@ class Judge:
 
     def play(self, policy: Policy, effort: Effort) -> Played:
         """Fresh episodes. On a `single` instance this interrupts training: call `abandon` on its simulator."""
-        task = self.task
-        wanted = 1 if task.single else min(policy.lockstep, effort.episodes)
-        self._copies += task.copies(wanted - len(self._copies)) if len(self._copies) < wanted else []
-        for env in self._copies:
-            if isinstance(env, Frames):
-                env.size = getattr(policy, "frame_size", None)
         self._rounds += 1
         seeds = np.random.SeedSequence(self._seed.entropy, spawn_key=(*self._seed.spawn_key, self._rounds))
-        simulators = [
-            Simulator(env, task.actions, seed, masks=task.masks)
-            for env, seed in zip(self._copies, seeds.spawn(wanted), strict=False)
-        ]
+        most = 1 if self.task.single else min(policy.lockstep, effort.episodes)
+        simulators = (self._simulator(k, seed, policy) for k, seed in enumerate(reversed(seeds.spawn(most))))
         played = play(policy, simulators, effort)
         self.steps += played.steps
         return played
+
+    def _simulator(self, copy: int, seed: np.random.SeedSequence, policy: Policy) -> Simulator:
+        if copy == len(self._copies):
+            self._copies += self.task.copies(1)
+        if isinstance(env := self._copies[copy], Frames):
+            env.size = getattr(policy, "frame_size", None)
+        return Simulator(env, self.task.actions, seed, masks=self.task.masks)
 
     def state(self) -> State:
         return {"steps": self.steps, "rounds": self._rounds}
