@@ -72,6 +72,7 @@ class Learner:
         """A moving average of the online network. It acts more steadily, so policies are made of it."""
         self.adam, self._averaged = Adam(_flatten(self.online)), _flatten(self.average)
         self._parameters = [parameter for parameter in self.online.parameters() if parameter.requires_grad]
+        self._gradient = torch.empty_like(self.adam.weights)
         self.cycles, self.mean, self.deviation = 0, 0.0, 0.0
         self.loss = 1.0
         """The latest cycle's mean squared error, as a share of the targets' variance."""
@@ -140,7 +141,7 @@ class Learner:
     def _update(self, parts: list[Tensor], action: Tensor, target: Tensor, rate: float) -> Tensor:
         loss = mse_loss(self._forward(self.online, parts).gather(1, action), target)
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        self.adam.step(torch.cat([gradient.reshape(-1) for gradient in gradients]), rate)
+        self.adam.step(torch.cat([gradient.reshape(-1) for gradient in gradients], out=self._gradient), rate)
         return loss.detach()
 
     def _rescale(self, wanted: Floats) -> None:
