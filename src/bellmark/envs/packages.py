@@ -1,6 +1,8 @@
 """Other packages' environments, which Gymnasium knows only once the package has registered them."""
 
+import io
 import re
+from contextlib import redirect_stderr
 from importlib import import_module
 
 import gymnasium as gym
@@ -20,7 +22,8 @@ def register_owner(name: str) -> None:
     """Import the package that an id belongs to."""
     for pattern, module in _OWNERS.items():
         if name not in gym.registry and re.match(pattern, name):
-            owner = import_module(module)
+            with redirect_stderr(io.StringIO()):  # gymnasium-robotics prints news of other environments
+                owner = import_module(module)
             if module == "minatar.gym" and not any(known.startswith(pattern) for known in gym.registry):
                 owner.register_envs()
 

@@ -40,6 +40,13 @@ def drawn(env: Env) -> Array:
         raise InputError(f"The environment cannot be drawn: {error}") from error
     except NotImplementedError:
         frame = None
+    except Exception as error:
+        if "OpenGL" not in str(error):
+            raise
+        raise InputError(
+            f"The environment cannot be drawn: {error}.\n"
+            "MuJoCo with no screen needs MUJOCO_GL=egl, or MUJOCO_GL=osmesa and the system's OSMesa library."
+        ) from error
     if not (isinstance(frame, np.ndarray) and frame.dtype == np.uint8 and frame.ndim in (2, 3)):
         found = f"{frame.dtype} of shape {frame.shape}" if isinstance(frame, np.ndarray) else type(frame).__name__
         raise InputError(f"render() must return a uint8 array of shape (height, width, 3), not {found}.")
