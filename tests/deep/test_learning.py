@@ -58,7 +58,7 @@ def test_masks_hold_in_exploration_targets_and_the_policy(in_observation):
     assert policy(first, info.get("action_mask")) == 7
     assert policy.batch([first, first], [[1, 1, 0], [0, 1, 0]]).tolist() == [5, 6]
     if not in_observation:
-        with pytest.raises(bm.InputError, match="trained with action masks"):
+        with pytest.raises(bm.InputError, match="trained with masks"):
             policy(first)
 
 

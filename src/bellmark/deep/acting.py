@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.core.arrays import Array, Ints, State
+from bellmark.core.arrays import Array, Bools, Ints, State
 from bellmark.core.errors import InputError
 from bellmark.deep.inputs import Inputs
-from bellmark.deep.policy import barred_by
 from bellmark.deep.replay import Replay
+from bellmark.envs.actions import Actions
 from bellmark.envs.simulator import Simulator
 from bellmark.envs.workers.process import WorkerDied
 
@@ -114,7 +114,7 @@ class Actors:
 
     def _store(self, simulators: Sequence[Simulator]) -> Ints:
         rows = self.inputs.rows([simulator.observation for simulator in simulators], f" at step {self.steps:,}")
-        barred = barred_by([simulator.mask for simulator in simulators], simulators[0].actions)
+        barred = _barred_by([simulator.mask for simulator in simulators], simulators[0].actions)
         self.masked = self.masked and all(simulator.over or simulator.mask is not None for simulator in simulators)
         if barred is not None:
             for copy in np.flatnonzero(barred.all(1)).tolist():
@@ -154,3 +154,10 @@ class Actors:
         self._actions, self._outcomes = [], []
         for simulator in self.simulators:
             simulator.abandon()
+
+
+def _barred_by(masks: Sequence[Any], actions: Actions) -> Bools | None:
+    """The actions that each mask rules out, or None if there is no mask."""
+    if all(mask is None for mask in masks):
+        return None
+    return ~np.array([np.ones(actions.n, bool) if mask is None else actions.legal(mask) for mask in masks])

@@ -22,6 +22,10 @@ CLIP = 10.0
 MAX_INPUTS = 1_000_000
 
 
+class _Unfit(ValueError):
+    """What is wrong with an observation, as the rest of a sentence about it."""
+
+
 class Part(ABC):
     """One member of an observation. It is stored with `shape` and `dtype`, and seen as `width` numbers."""
 
@@ -35,7 +39,7 @@ class Part(ABC):
 
     @abstractmethod
     def rows(self, values: Sequence[Any]) -> Array:
-        """A copy of these values as stored rows. Raises ValueError with the fault if one does not fit."""
+        """A copy of these values as stored rows."""
 
     @abstractmethod
     def features(self, rows: Array, device: torch.device) -> Tensor:
@@ -88,7 +92,7 @@ class Categories(Part):
     def rows(self, values: Sequence[Any]) -> Array:
         found = _shaped(np.array(values, dtype=float), self.shape) - self.starts
         if not ((found >= 0) & (found < self.sizes) & (found == found.round())).all():
-            raise ValueError("is not one of its space's values")
+            raise _Unfit("is not one of its space's values")
         return (found + self._offsets).astype(self.dtype)
 
     def values(self, rows: Array) -> Array:
@@ -128,7 +132,7 @@ class Picture(Part):
         if image.shape == self.given:
             image = np.moveaxis(image, (self._axis, self._axis + 1), (0, 1)) if self._axis else image
         elif image.shape not in (self.shape, self.shape[:2]):  # a frame may have been shrunk where it was drawn
-            raise ValueError(f"has shape {image.shape}, not {self.given}")
+            raise _Unfit(f"has shape {image.shape}, not {self.given}")
         return shrink(image, self.size).reshape(self.shape)
 
     def features(self, rows: Array, device: torch.device) -> Tensor:
@@ -183,13 +187,13 @@ class Inputs:
     def rows(self, observations: Sequence[Any], where: str = "", frame: int = -1) -> list[Array]:
         try:
             if self.stacked and any(np.shape(seen) != self.space.shape for seen in observations):
-                raise ValueError(f"has shape {np.shape(observations[0])}, not {self.space.shape}")
+                raise _Unfit(f"has shape {np.shape(observations[0])}, not {self.space.shape}")
             return [part.rows(_members(observations, (frame,) if self.stacked else part.path)) for part in self.parts]
         except (ValueError, TypeError, LookupError, OverflowError) as error:
             if len(observations) > 1:
                 for observation in observations:
                     self.rows([observation], where)
-            fault = str(error) if str(error).startswith(("is ", "has ")) else f"does not fit {self.space}"
+            fault = error if isinstance(error, _Unfit) else f"does not fit {self.space}"
             raise InputError(f"The observation{where} {fault}: {observations[0]!r:.200}") from error
 
     def features(self, stacks: Sequence[Array], device: torch.device) -> list[Tensor]:
@@ -259,11 +263,11 @@ def _members(observations: Sequence[Any], path: tuple[Any, ...]) -> Sequence[Any
 
 def _shaped(rows: Array, shape: tuple[int, ...]) -> Array:
     if rows.size != len(rows) * math.prod(shape):
-        raise ValueError(f"has shape {rows.shape[1:]}, not {shape}")
+        raise _Unfit(f"has shape {rows.shape[1:]}, not {shape}")
     return rows.reshape(len(rows), *shape)
 
 
 def _finite(rows: Array) -> Array:
     if not np.isfinite(rows).all():
-        raise ValueError("has a value that is NaN or infinite")
+        raise _Unfit("has a value that is NaN or infinite")
     return rows

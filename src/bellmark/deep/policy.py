@@ -1,18 +1,19 @@
 """The greedy policy of a network, with all that it takes to read a raw observation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from gymnasium import Space
 
-from bellmark.core.arrays import Array, Bools, Floats, State
+from bellmark.core.arrays import Array, Floats, State
 from bellmark.core.errors import InputError
 from bellmark.deep.hardware import threads
 from bellmark.deep.inputs import Inputs, Picture
 from bellmark.deep.networks import CPU, new_network, set_weights
 from bellmark.envs.actions import Actions
+from bellmark.envs.masks import allowed, required_mask
 from bellmark.envs.observations import unbatched
 from bellmark.loop.agent import LearnedPolicy
 
@@ -20,13 +21,6 @@ if TYPE_CHECKING:
     from bellmark.deep.settings import Resolved
 
 _NUMBERS_AT_ONCE = 2**22
-
-
-def barred_by(masks: Sequence[Any], actions: Actions) -> Bools | None:
-    """The actions that each mask rules out, or None if there is no mask."""
-    if all(mask is None for mask in masks):
-        return None
-    return ~np.array([np.ones(actions.n, bool) if mask is None else actions.legal(mask) for mask in masks])
 
 
 class NetworkPolicy(LearnedPolicy):
@@ -76,12 +70,11 @@ class NetworkPolicy(LearnedPolicy):
 
     def _positions(self, observations: Sequence[Any], masks: Sequence[Any]) -> Array:
         if self.masked:
-            masks = [_own_mask(seen) if mask is None else mask for seen, mask in zip(observations, masks, strict=True)]
+            masks = [required_mask(seen, mask) for seen, mask in zip(observations, masks, strict=True)]
         outputs = self._outputs(observations)
-        if not self.pixels and (barred := barred_by(masks, self.actions)) is not None:
-            if barred.all(1).any():
-                raise InputError("The action mask allows no action.")
-            outputs = np.where(barred, -np.inf, outputs)
+        for row, mask in zip(outputs, masks, strict=True):
+            if mask is not None and not self.pixels:
+                row[~allowed(self.actions, mask)] = -np.inf
         return outputs.argmax(1)
 
     def _stacked(self, observations: Sequence[Any]) -> list[Array]:
@@ -105,12 +98,3 @@ class NetworkPolicy(LearnedPolicy):
                 for first in range(0, len(observations), chunk)
             ]
         return np.concatenate(outputs)
-
-
-def _own_mask(observation: Any) -> Any:
-    if isinstance(observation, Mapping) and "action_mask" in observation:
-        return observation["action_mask"]
-    raise InputError(
-        'This policy was trained with action masks, so it needs one: policy(observation, info["action_mask"]).\n'
-        "To learn a policy that needs none, train with masks=False."
-    )

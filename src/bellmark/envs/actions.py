@@ -11,6 +11,7 @@ from gymnasium import Space, spaces
 
 from bellmark.core.arrays import Array, Bools
 from bellmark.core.errors import InputError, quoted
+from bellmark.core.labels import spelled
 from bellmark.envs.moves import MAX_ACTIONS, Moves
 
 
@@ -57,7 +58,8 @@ class Actions:
     def _positions(self) -> dict[Hashable, int]:
         by_label = {label: position for position, label in enumerate(self.labels)}
         by_value = {tuple(row): k for k, row in enumerate(self.array.reshape(self.n, -1).tolist()) if not self.single}
-        return by_label | by_value | {str(label): position for label, position in by_label.items()}
+        by_text = {text: k for label, k in by_label.items() for text in (str(label), spelled(label))}
+        return by_label | by_value | by_text
 
     def position(self, action: Any) -> int:
         """The position of an action that some policy returned: a number, an array, a tensor or a file's label."""

@@ -36,15 +36,12 @@ class Table(NamedTuple):
 
 def legal_model(table: Table) -> MDP:
     """The table without its masked actions."""
-    mdp, rows = table.mdp, table.mdp.rows
-    sizes = np.diff(rows.first_outcome)
-    state, action = np.repeat(rows.pair_states(), sizes), np.repeat(rows.action, sizes)
-    keep = table.legal[state, action]
-    if keep.all():
+    mdp = table.mdp
+    if table.legal[mdp.rows.pair_states(), mdp.rows.action].all():
         return mdp
-    reward = np.repeat(rows.reward, sizes) if mdp.outcome_reward is None else mdp.outcome_reward
-    columns = (state, action, rows.next_state, rows.probability, reward, rows.next_state >= len(mdp.states))
-    outcomes = Outcomes(*(column[keep] for column in columns))  # type: ignore[arg-type]
+    every = mdp.outcomes()
+    keep = table.legal[every.state, every.action]
+    outcomes = Outcomes(*(column[keep] for column in every))  # type: ignore[arg-type, index]
     return replace(MDP.from_outcomes(outcomes, mdp.states, mdp.actions, gamma=1), start=mdp.start)
 
 

@@ -53,7 +53,7 @@ def world_of(table: Table, stream: Stream) -> World:
     _accumulate(first, cumulative, guide)
     ends = np.r_[np.diff(rows.first_pair)[rows.next_state] == 0, True, np.zeros(len(starts), bool)]
     after = np.where(ends, 0, np.r_[rows.next_state, 0, starts]).astype(np.uint32)
-    reward = np.r_[np.repeat(rows.reward, sizes) if mdp.outcome_reward is None else mdp.outcome_reward, 0]
+    reward = np.r_[mdp.outcomes().reward, 0]
     certain = n == len(sizes) == table.legal.size
     return World(
         span, spans[-1], cumulative, guide, after, ends, reward, certain, table.time_limit or EPISODE_CAP, stream

@@ -35,6 +35,8 @@ def choose_settings(agent: Any, task: Task, changes: dict[str, Any]) -> AgentSet
     if not issubclass(kind, AgentSettings):
         raise InputError(f'agent must be a name such as "q-learning", or an agent\'s settings, not {agent!r}.')
     names = [field.name for field in fields(kind)]
+    if "record" in changes and "record" not in names:
+        raise InputError(f'Only a tabular agent keeps a log (record, --log), and this run uses "{kind.name}".')
     for name in changes.keys() - set(names):
         if name == "lr" and (rate := {"alpha", "learning_rate"}.intersection(names)):
             raise InputError(f'There is no {kind.name} setting "lr". Did you mean "{rate.pop()}"?')
