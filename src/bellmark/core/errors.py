@@ -24,10 +24,11 @@ def listed(labels: Sequence[object], most: int = 5) -> str:
 
 
 def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
-    """The error for a name that does not exist. It offers the nearest one that does."""
+    """The error for a name that does not exist. It offers the nearest one that does, unless it is a number."""
     names = list(valid)
     folded = {str(known).casefold(): known for known in names[:10_000]}
-    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.5)
+    text = str(name).casefold()
+    nearest = difflib.get_close_matches(text, folded, n=1, cutoff=0.5) if any(map(str.isalpha, text)) else []
     advice = f"Did you mean {quoted(folded[nearest[0]])}?" if nearest else f"Choose from {listed(names, 12)}."
     return InputError(f"There is no {kind} {quoted(name)}. {advice}")
 

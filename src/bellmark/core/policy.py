@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from bellmark.core.arrays import Array, Floats, Ints
-from bellmark.core.errors import InputError, unknown
+from bellmark.core.errors import InputError, listed, unknown
 from bellmark.core.labels import Positions
 
 
@@ -41,6 +41,9 @@ class Policy(ABC):
     def reset(self) -> None:  # noqa: B027  (most policies have no memory to clear)
         """Start an episode."""
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: call it with {'a frame' if self.pixels else 'an observation'} for its action>"
+
 
 class LabelledPolicy(Policy):
     """A policy that takes and returns the labels of a model, a file or a log."""
@@ -49,6 +52,9 @@ class LabelledPolicy(Policy):
 
     def __init__(self, states: Sequence[Hashable], actions: Sequence[Hashable]) -> None:
         self.states, self.actions = states, actions
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: from a state ({listed(self.states, 3)}) to an action ({listed(self.actions)})>"
 
     @cached_property
     def _positions(self) -> Positions:
