@@ -230,3 +230,9 @@ def test_a_second_policy_may_depend_on_the_step():
 
     mdp = bm.MDP.from_function("here", ["stay", "sell"], transitions, gamma=1)
     assert bm.evaluate({}, mdp, otherwise=bm.solve(mdp, horizon=3), horizon=3, episodes=2).score == 7
+
+
+def test_a_move_with_as_many_parts_as_there_are_moves_is_not_taken_for_probabilities():
+    env = Scripted(lambda state, action: (0, action[1], True, False))
+    env.action_space = gym.spaces.Box(0, 1, (2,))
+    assert bm.evaluate(lambda state: np.array([0.0, 1.0]), env, actions=[[0, 1], [1, 0]], episodes=2).score == 1

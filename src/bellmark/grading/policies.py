@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.core.arrays import Array
 from bellmark.core.errors import InputError, quoted
 from bellmark.core.labels import Positions
 from bellmark.core.mdp import MDP
@@ -166,7 +167,7 @@ def _chances(answer: Any, observation: Any, actions: Sequence[Hashable]) -> list
         flat, in_parts = np.ravel(answer), isinstance(actions[0], tuple)
         if len(flat) == 1 and not in_parts:
             return [(flat.item(), 1.0)]
-        if len(flat) == 1 or len(flat) != len(actions) or (in_parts and flat.dtype.kind != "f"):
+        if len(flat) == 1 or len(flat) != len(actions) or (in_parts and _is_move(flat, actions)):
             return [(tuple(flat.tolist()), 1.0)]
         chances = list(zip(actions, flat.astype(float).tolist(), strict=True))
     else:
@@ -178,6 +179,11 @@ def _chances(answer: Any, observation: Any, actions: Sequence[Hashable]) -> list
             "nor probabilities that add up to 1. If they are Q-values, pass their argmax."
         )
     return [(action, chance / total) for action, chance in chances if chance > 0]
+
+
+def _is_move(numbers: Array, actions: Sequence[Any]) -> bool:
+    """Whether these are the parts of one action, though there are as many of them as actions."""
+    return numbers.dtype.kind != "f" or (len(numbers) == len(actions[0]) and isinstance(actions[0][0], float))
 
 
 def _is_distribution(answer: Any, actions: Sequence[Hashable]) -> bool:
