@@ -10,6 +10,7 @@ _WORLDS: dict[str, tuple[str, int, dict[str, str]]] = {
     "RiverSwim-v0": ("worlds.river:RiverSwim", 100, {}),
     "Pacman-v0": ("worlds.pacman.env:Pacman", 1000, {}),
     "Atari-v0": ("applications.atari:atari", 27_000, {}),
+    "Drone-v0": ("applications.drone:Drone", 300, {}),
 }
 
 
