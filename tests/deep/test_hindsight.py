@@ -64,14 +64,14 @@ def walked(env, ends_at_goal, frames=1):
 def test_a_relabelled_step_is_what_the_environment_would_have_given(env, ends, frames, n_step):
     inputs, replay = walked(env, ends, frames)
     before, rng = [column.copy() for column in replay.state()["columns"]], np.random.default_rng(0)
-    excerpt, slots = Hindsight(env, inputs, replay, 0.8, n_step).relabelled(replay.sample(6000, rng), rng)
+    excerpt, slots = Hindsight(env, inputs, replay, 0.8, n_step).sample(6000, rng)
     assert all(map(np.array_equal, before, replay.state()["columns"]))
 
     place, goal = (stack[:, :, 0] - 5 for stack in excerpt.stacks(slots))
     assert (place[:, 0] == np.maximum(place[:, -1] - frames + 1, place[:, -1] // 10 * 10)).all()
     assert (goal == goal[:, :1]).all()
     place, goal = place[:, -1], goal[:, -1]
-    assert (goal[place >= 10] == 90).mean() == pytest.approx(0.2, abs=0.03)
+    assert (goal[place >= 10] == 90).mean() == pytest.approx(0.2, abs=0.04)
     assert set(goal[place == 11]) == {12, 13, 14, 90}
     assert (goal[place == 20] == 21).mean() == pytest.approx(0.8 / 4, abs=0.05)
     for _ in range(n_step):

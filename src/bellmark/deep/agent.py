@@ -102,8 +102,10 @@ class DeepAgent(Agent):
             self.inputs.observe(self.hindsight.with_all_goals(rows) if self.hindsight else rows)
             self._observed = self.replay.written
         settling = self._spent() if self.budget.steps or self.budget.episodes else min(1.0, self._staleness())
-        slots = self.replay.sample(self.settings.target_period * self.settings.batch_size, self.rng)
-        replay, slots = self.hindsight.relabelled(slots, self.rng) if self.hindsight else (self.replay, slots)
+        count, replay = self.settings.target_period * self.settings.batch_size, self.replay
+        replay, slots = (
+            self.hindsight.sample(count, self.rng) if self.hindsight else (replay, replay.sample(count, self.rng))
+        )
         cut = self.settings.cut_steps is None or self.steps < self.settings.cut_steps
         with np.errstate(over="ignore", invalid="ignore"):
             self.learner.cycle(replay, slots, self.rng, settling, cut)

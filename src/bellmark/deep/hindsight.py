@@ -14,6 +14,8 @@ from bellmark.envs.wrappers import Env, method_of
 
 _GOALS = ("achieved_goal", "desired_goal")
 _FARTHEST = 200  # steps ahead from which a goal is taken
+_STILL, _IF_STILL = 0.1, 0.1  # a move of this share of the goals' spread is none, and is sampled this much as often
+_CANDIDATES = 3  # for each step that is sampled
 _ROUNDING = 0.01  # the share of rewards that may differ, as they do where a stored goal is rounded across a threshold
 _UNTRUE = (
     "compute_reward(achieved, desired, info) with an empty info did not give step's rewards, so hindsight was off."
@@ -43,14 +45,14 @@ class Hindsight:
         """The rows from which inputs take their scale. Any achieved goal may come to be a desired one."""
         return [np.vstack([row, rows[self._achieved]]) if k == self._desired else row for k, row in enumerate(rows)]
 
-    def relabelled(self, slots: Ints, rng: np.random.Generator) -> tuple[Replay, Ints]:
-        """A copy of the steps around `slots`, of which `share` aim for a goal that their episode achieved later."""
+    def sample(self, count: int, rng: np.random.Generator) -> tuple[Replay, Ints]:
+        """A copy of `count` steps, with those around them. `share` aim for a goal that their episode reached later."""
+        slots = self.replay.sample(count, rng)
         if not self.trusted:
             return self.replay, slots
-        later = _later(self.replay.next, slots, rng.random(len(slots)))
-        goals = self.replay.observations[self._achieved][later]
-        excerpt, starts, owners = self.replay.excerpt(slots, self.n_step)
-        changed = (rng.random(len(slots)) < self.share)[owners]
+        (others, goals), chosen = self._with_goals(count, rng), rng.random(count) < self.share
+        excerpt, starts, owners = self.replay.excerpt(np.where(chosen, others, slots), self.n_step)
+        changed = chosen[owners]
         steps = np.flatnonzero(changed & (excerpt.next[: len(excerpt)] != NONE))
         steps = steps[steps >= starts[0]]  # earlier ones are only frames
         desired = excerpt.observations[self._desired]
@@ -70,6 +72,16 @@ class Hindsight:
         excerpt.terminated[steps] = self._terminated(ended, achieved, (old, new), (before, after))
         desired[np.flatnonzero(changed)] = goals[owners[changed]]
         return excerpt, starts
+
+    def _with_goals(self, count: int, rng: np.random.Generator) -> tuple[Ints, Array]:
+        """Slots, each with a later goal. Where nothing moved, as when an arm misses a block, there is less to learn."""
+        slots, achieved = self.replay.sample(_CANDIDATES * count, rng), self.replay.observations[self._achieved]
+        goals = achieved[_later(self.replay.next, slots, rng.random(len(slots)))]
+        here, there = (rows.reshape(len(slots), -1) for rows in (achieved[slots], goals))
+        moved = np.square(there - here).sum(1) > _STILL**2 * here.var(0).sum()
+        weights = np.where(moved, 1, _IF_STILL)
+        picks = rng.choice(len(slots), count, p=weights / weights.sum())
+        return slots[picks], goals[picks]
 
     def _terminated(self, ended: Bools, achieved: Array, goals: tuple[Array, ...], paid: tuple[Floats, ...]) -> Bools:
         """An end that came from the old goal goes, one from the new goal comes, and any other stays."""
