@@ -15,10 +15,13 @@ from bellmark.envs.wrappers import Env
 _MAKE_ARGUMENTS = ("max_episode_steps", "disable_env_checker")
 
 
-def make(source: str | Callable[..., Env], env_args: Mapping[str, Any]) -> Env:
-    """A new instance, from a Gymnasium id or from a function."""
+def make(
+    source: str | Callable[..., Env], env_args: Mapping[str, Any], *, draws: bool = False, again: bool = False
+) -> Env:
+    """A new instance, from a Gymnasium id or from a function. One made `again` does not repeat Gymnasium's warnings."""
     if isinstance(source, str):
-        return adapted(_make_registered(source, env_args))
+        added = ({"render_mode": "rgb_array"} if draws else {}) | ({"disable_env_checker": True} if again else {})
+        return adapted(_make_registered(source, {**env_args, **added}))
     if callable(source) and env_args:
         _check_arguments(getattr(source, "__name__", "the function"), source, env_args)
     env = source(**env_args) if callable(source) else source

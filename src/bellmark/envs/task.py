@@ -52,10 +52,7 @@ class Task:
         self._unused = [self.env]
 
     def _make(self) -> Env:
-        added: dict[str, Any] = {"render_mode": "rgb_array"} if self.pixels and isinstance(self.source, str) else {}
-        if self._made and isinstance(self.source, str):  # Gymnasium's checker would warn once for each copy
-            added["disable_env_checker"] = True
-        env = make(self.source, self.env_args | added)
+        env = make(self.source, self.env_args, draws=self.pixels, again=bool(self._made))
         if any(env.unwrapped is earlier.unwrapped for earlier in self._made):
             raise InputError("The function returns the same environment each time. Pass that environment itself.")
         self._made.append(env)

@@ -55,8 +55,7 @@ class Recipe(NamedTuple):
     def copy(self) -> Copy:
         if self.spec:
             gym.registry[self.spec.id] = self.spec
-        drawing = {"render_mode": "rgb_array"} if self.pixels and isinstance(self.source, str) else {}
-        env = make(self.source, self.env_args | drawing)
+        env = make(self.source, self.env_args, draws=self.pixels, again=True)
         if self.pixels:
             env = Frames(env)
             env.size = self.frame_size
