@@ -43,7 +43,10 @@ _FOR_BOARDS = {
     "hold": 1, "copies": 32,
 }  # fmt: skip
 # Every step can be learned for many goals, so it bears more updates.
-_FOR_GOALS = {"hindsight": 0.8, "gamma": 0.95, "n_step": 1, "updates_per_step": 1 / 2, "epsilon": 0.2, "hold": 4}
+_FOR_GOALS = {
+    "hindsight": 0.8, "gamma": 0.95, "n_step": 1, "width": 128, "learning_rate": 1.5e-3, "updates_per_step": 1 / 4,
+    "buffer_size": 1_000_000, "epsilon": 0.15, "hold": 4,
+}  # fmt: skip
 
 
 def inputs_for(task: Task, settings: "DQN") -> Inputs:
