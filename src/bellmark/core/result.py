@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 class Result:
+    """It can be saved and plotted, and shows itself in a notebook."""
+
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         """Write a run folder, which `bellmark.load` opens."""
         from bellmark.verbs.keeping import save

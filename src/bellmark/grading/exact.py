@@ -79,7 +79,8 @@ def _leads_to(targets: Bools, rows: Rows, weights: Floats | Callable[[int], Floa
 
 
 def _incomplete(mdp: MDP, open_states: Bools, unavailable: dict[int, object]) -> InputError:
-    for state, action in unavailable.items():
+    if unavailable:
+        state, action = next(iter(unavailable.items()))
         pairs = slice(*mdp.rows.first_pair[state : state + 2])
         available = listed([mdp.actions[k] for k in mdp.rows.action[pairs]])
         return InputError(

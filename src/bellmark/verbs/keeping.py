@@ -18,6 +18,7 @@ _CODECS = {"run": "kept_runs", "solution": "kept_solutions", "estimate": "kept_e
 
 
 def save(result: "Result", place: Place, overwrite: bool = False) -> Path:
+    """If the disk refuses, the error carries the result, so that it is not lost."""
     try:
         check_free(place, overwrite)
         with folder.held(place) as path:

@@ -113,7 +113,7 @@ def predict(
             raise InputError(f'{name} is a setting of the method "{owners[0]}", and has no effect on "{method}".')
         raise unknown("setting", name, [*names, "steps", "episodes", "gamma", "seed", "method"])
     if policy is None:
-        following = (steps, episodes, seed, env_args or None) != (None,) * 4
+        following = bool(env_args) or any(given is not None for given in (steps, episodes, seed))
         if following or isinstance(source, MDP | Env) or callable(source):
             raise InputError("To run episodes, give the policy to follow. A log takes no budget, seed or env_args.")
         return _from_trials(method, kind(gamma=gamma, **settings), source)
@@ -121,13 +121,15 @@ def predict(
         raise InputError(
             "Trials show their own policy, so leave that out. To score another one on them, use `evaluate`."
         )
-    if isinstance(source, MDP) and env_args:
+    mdp = source if isinstance(source, MDP) else None
+    if mdp and env_args:
         raise InputError("env_args go to gym.make, and a model takes none.")
-    learner = kind(gamma=gamma if gamma is not None else source.gamma if isinstance(source, MDP) else 1, **settings)
+    usual_gamma = mdp.gamma if mdp else 1
+    learner = kind(gamma=usual_gamma if gamma is None else gamma, **settings)
     budget = Budget(_USUAL_STEPS if steps is None and episodes is None else steps, episodes)
     seed = seed_or_drawn(seed)
-    with Task(ModelEnv(source) if isinstance(source, MDP) else source, env_args) as task:
-        return _from_steps(method, learner, policy, task, source if isinstance(source, MDP) else None, budget, seed)
+    with Task(ModelEnv(mdp) if mdp else source, env_args) as task:
+        return _from_steps(method, learner, policy, task, mdp, budget, seed)
 
 
 def _from_trials(method: str, learner: Passive, source: Any) -> Prediction:
