@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bellmark as bm
+from bellmark.core.labels import compound, parts_of
 from bellmark.formats.logs import is_log, read_log
-from bellmark.formats.sheets import compound, parts_of
 
 TWO = ["a go 1 b", "b stop 2 end", "a go 3 a", "a stop 4 end"]
 
@@ -167,7 +167,7 @@ def test_a_log_is_told_from_a_model(cases):
 
 def test_labels_that_look_alike_are_pointed_out():
     [note] = read_log(table("s,a,r,sp / a,Call,1, / a,call,1,")).notes
-    assert '"Call", "call" count as two actions' in note
+    assert 'different actions: "Call" and "call"' in note
 
 
 @pytest.mark.parametrize(

@@ -119,7 +119,7 @@ def test_a_horizon_has_a_policy_for_each_step():
         (0.9, {"closing": [1, 2], "horizon": 1}, "each of the 3 states"),
         (0.9, {"closing": {"wron": 1}, "horizon": 1}, 'Did you mean "worn"'),
         (0.9, {"closing": {"sold": 1}, "horizon": 1}, "is terminal"),
-        (0.9, {"average": True}, "gamma 1"),
+        (0.9, {"average": True}, "gamma=1"),
     ],
 )
 def test_refusals(gamma, options, message):
@@ -133,7 +133,7 @@ def test_models_for_each_step_must_agree():
     with pytest.raises(bm.InputError, match="horizon is 3"):
         bm.solve([model(MACHINE, 1)] * 2, horizon=3)
     with pytest.raises(bm.InputError, match="read_model"):
-        bm.solve("model.csv")
+        bm.solve(42)
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "value-iteration"}, {"horizon": 50}])

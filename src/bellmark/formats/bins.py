@@ -9,10 +9,10 @@ import polars as pl
 
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import InputError, number, quoted, unknown, whole_number
+from bellmark.core.labels import spelled
 from bellmark.formats.columns import plain
 from bellmark.formats.labels import factorize
 from bellmark.formats.numbers import read_numbers
-from bellmark.formats.sheets import spelled
 from bellmark.formats.table import Replaced, Table
 
 Bins = int | Mapping[str, int | Sequence[float]]

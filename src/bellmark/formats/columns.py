@@ -80,9 +80,10 @@ def find_columns(source: str, header: Sequence[str], layout: Layout, columns: Co
         # Next states will come from the rows that follow, and one patient's row never leads to another's.
         subjects = [position for position, name in unused().items() if _SUBJECT.fullmatch(name)]
         found |= {"episode": subjects} if subjects else {}
+    missing = [role for role in layout.required if role not in found]
     for role in layout.roles:
         if role not in found:
-            _check_absence(source, header, layout, role, unused())
+            _check_absence(source, header, layout, role, unused(), missing)
     return found
 
 
@@ -130,7 +131,9 @@ def _by_spelling(source: str, header: Sequence[str], role: str, unused: dict[int
     return {role: positions} if positions else {}
 
 
-def _check_absence(source: str, header: Sequence[str], layout: Layout, role: str, unused: dict[int, str]) -> None:
+def _check_absence(
+    source: str, header: Sequence[str], layout: Layout, role: str, unused: dict[int, str], missing: list[str]
+) -> None:
     """A required column must be there. So must an optional one whose name is there with a slip in it."""
     names = {name: header[position] for position, name in unused.items()}
     required = role in layout.required
@@ -145,7 +148,8 @@ def _check_absence(source: str, header: Sequence[str], layout: Layout, role: str
     elif required:
         advice = (
             f"A {layout.kind} has the columns {', '.join(layout.required)}, and this has "
-            f"{listed([name[:40] for name in header if name], 12) or 'none'}. Name yours with --column {role}=NAME."
+            f"{listed([name[:40] for name in header if name], 20) or 'none'}.\n"
+            f"Name yours with {' '.join(f'--column {other}=NAME' for other in missing)}."
         )
     else:
         return

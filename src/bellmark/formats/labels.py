@@ -9,7 +9,7 @@ import polars as pl
 
 from bellmark.core.arrays import Array, Bools, Ints
 from bellmark.core.jit import kernel
-from bellmark.formats.sheets import spelled
+from bellmark.core.labels import spelled
 
 FORMULA = r"'*[=+\-@]"
 """How a cell starts that a spreadsheet would run. Text files guard it with one more apostrophe."""

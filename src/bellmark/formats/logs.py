@@ -9,19 +9,25 @@ import numpy as np
 import polars as pl
 
 from bellmark.core.arrays import Bools, Ints
-from bellmark.core.errors import InputError, listed, unknown
+from bellmark.core.errors import InputError, listed, quoted, unknown
 from bellmark.core.experience import Experience
+from bellmark.core.labels import spelled
 from bellmark.formats.bins import Bins, Edges, cut
 from bellmark.formats.columns import ColumnNames, Layout, likeness
 from bellmark.formats.endings import LOOSE_ENDS, after_endings, settle, unshifted, with_next_states, without
 from bellmark.formats.labels import lookalike
+from bellmark.formats.matrix import matrix_columns
 from bellmark.formats.models import check_spelling
 from bellmark.formats.order import Entries, arrange
-from bellmark.formats.sheets import Source, spelled
+from bellmark.formats.sheets import Source
 from bellmark.formats.sources import open_sheet
 from bellmark.formats.table import Replaced, Table, read_table
 
 LOG = Layout("log", ("state", "action", "reward"), ("next_state", "episode", "step", "terminated", "truncated"))
+_LAST_ROWS = (
+    "Each episode is taken to end at its last row. If some were still going on, name the column that marks the real "
+    "endings, with --column terminated=NAME."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,8 +52,8 @@ def is_log(source: Source, columns: ColumnNames | None = None) -> bool:
     if isinstance(source, list | tuple):
         return True
     columns = columns or {}
-    header = open_sheet(source, partial(likeness, layout=LOG, columns=columns)).header
-    return not ("probability" in columns or _like_a_model(header, columns))
+    sheet = open_sheet(source, partial(likeness, layout=LOG, columns=columns))
+    return not ("probability" in columns or _like_a_model(sheet.header, columns) or matrix_columns(sheet, columns))
 
 
 def _like_a_model(header: list[str], columns: ColumnNames) -> bool:
@@ -96,6 +102,8 @@ def read_log(
         moved = unshifted(rows, begins) if shifted else rows
         if (missing := np.isnan(moved.reward) & (moved.action >= 0)).any():
             raise table.cell_error(table.columns["reward"][0], rows.origin(missing.argmax() + shifted), "a number")
+        if not table.columns.keys() & {"terminated", "truncated"} and (rows.action >= 0).all() and not terminal:
+            remarks.append(_LAST_ROWS)
         rows, begins = with_next_states(table, moved, begins)
     rows, begins = _ending_at(terminal, states, rows, begins)
     if not len(rows.state):
@@ -204,11 +212,12 @@ def _check_repeats(table: Table, visits: Ints) -> list[str]:
 
 
 def _twins(kind: str, labels: list[str]) -> list[str]:
-    first: dict[str, str] = {}
+    alike: dict[str, list[str]] = {}
     for label in labels[:50_000]:
-        if (twin := first.setdefault(lookalike(label), label)) != label:
-            return [f"{listed([twin, label])} count as two {kind}s. If they are one, spell them alike."]
-    return []
+        alike.setdefault(lookalike(label), []).append(label)
+    groups = [" and ".join(map(quoted, group[:3])) for group in alike.values() if len(group) > 1]
+    shown = "; ".join(groups[:4]) + f"; and {len(groups) - 4:,} more" * (len(groups) > 4)
+    return [f"These count as different {kind}s: {shown}. If they are the same, spell them alike."] if groups else []
 
 
 def _renumbered(codes: Any, kept: Bools) -> Any:

@@ -1,8 +1,7 @@
 """Models and start distributions as tables."""
 
 import os
-from collections.abc import Hashable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,15 @@ import polars as pl
 
 from bellmark.core.arrays import Bools, Ints
 from bellmark.core.errors import InputError, discount, quoted
+from bellmark.core.labels import spelled
 from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import Outcomes
-from bellmark.formats.columns import ColumnNames, Layout
+from bellmark.formats.columns import ColumnNames, Layout, find_columns
 from bellmark.formats.labels import find_slip, occurring
-from bellmark.formats.sheets import Source, is_frame, spelled
-from bellmark.formats.table import Table, read_table
+from bellmark.formats.matrix import matrix_columns, read_matrix
+from bellmark.formats.sheets import Source, is_frame
+from bellmark.formats.sources import file_and_sheet
+from bellmark.formats.table import Table, open_sheets, read_table, table_of
 
 MODEL = Layout("model", ("state", "action", "next_state", "probability", "reward"), ("terminated",))
 START = Layout("start distribution", ("state", "probability"))
@@ -38,11 +40,11 @@ def read_model(
     or ",", for a table that does not show which it uses.
     """
     gamma = discount(gamma)
-    table = read_table(source, MODEL, columns, decimal)
+    table = _model_table(source, columns, decimal)
     (state, next_state), states = table.labels("state", "next_state")
     [action], actions = table.labels("action")
     table.require("state", state >= 0)
-    table.require("action", action >= 0, "a label. A terminal state needs no row, and nor does a total")
+    table.require("action", action >= 0, "a label, even if it is that of the row above. A terminal state needs no row")
     probability, reward = table.numbers(*table.columns["probability"], *table.columns["reward"])
     flags = table.flags("terminated")
     ended = next_state < 0 if flags is None else flags | (next_state < 0)
@@ -54,6 +56,13 @@ def read_model(
     except InputError as error:
         raise InputError(f"{table.name}: {str(error)[0].lower()}{str(error)[1:]}") from None
     return mdp if start is None else with_start(mdp, start, normalize=normalize)
+
+
+def _model_table(source: Source, columns: ColumnNames | None, decimal: str | None) -> Table:
+    sheets = open_sheets(source, MODEL, columns)
+    if len(sheets) == 1 and (roles := matrix_columns(sheets[0], columns or {})):
+        return read_matrix(sheets[0], roles, decimal)
+    return table_of(sheets, [find_columns(one.name, one.header, MODEL, columns or {}) for one in sheets], decimal)
 
 
 def check_spelling(table: Table, states: Sequence[str], state: Ints, next_state: Ints, ended: Bools) -> None:
@@ -75,15 +84,10 @@ def check_spelling(table: Table, states: Sequence[str], state: Ints, next_state:
 
 def with_start(mdp: MDP, start: Any, *, normalize: bool = False) -> MDP:
     """The model with a start: a state, {state: probability}, an array, or a table of states and probabilities."""
-    text = isinstance(mdp.states[0], str)
-    own = {} if text else {spelled(label): label for label in mdp.states}  # text also finds an environment's states
     if not (is_frame(start) or isinstance(start, os.PathLike)):
-        if not isinstance(start, Hashable) or start in mdp.states:
+        named = file_and_sheet(start)[0] if isinstance(start, str) and start not in mdp.positions else None
+        if not (named and (named.is_file() or named.suffix[1:].isalpha())):
             return mdp.starting(start)
-        label = own.get(spelled(start), spelled(start))
-        named = Path(str(start)).expanduser()
-        if label in mdp.states or not (named.is_file() or named.suffix[1:].isalpha()):
-            return mdp.starting(label)
 
     table = read_table(start, START)
     [state], labels = table.labels("state")
@@ -92,22 +96,33 @@ def with_start(mdp: MDP, start: Any, *, normalize: bool = False) -> MDP:
     table.require("probability", probability >= 0, "from 0 to 1")
     weights = np.bincount(state, probability / (probability.sum() or 1) if normalize else probability)
     try:
-        return mdp.starting({own.get(label, label): weight for label, weight in zip(labels, weights, strict=True)})
+        return mdp.starting(dict(zip(labels, weights, strict=True)))
     except InputError as error:
         raise InputError(f"{table.name}: {error}") from None
 
 
+def read_closing(source: Source) -> dict[str, float]:
+    """Each state's value after a horizon."""
+    layout = Layout("table of closing values", ("state", "reward"))
+    table = read_table(source, layout, {"reward": "value"})
+    [state], labels = table.labels("state")
+    table.require("state", state >= 0)
+    [values] = table.numbers(*table.columns["reward"])
+    if len(labels) < len(state):
+        raise InputError(f"{table.name}: state {quoted(labels[np.bincount(state).argmax()])} has two closing values.")
+    return {labels[place]: value for place, value in zip(state, values, strict=True)}
+
+
 def model_frame(mdp: MDP) -> pl.DataFrame:
     """The table that `read_model` turns back into this model. A transition that ends the episode has no next state."""
-    rows = mdp.rows
-    pair = np.repeat(np.arange(len(rows.action)), np.diff(rows.first_outcome))
+    state, action, next_state, probability, reward, _ = mdp.outcomes()
     states = pl.Series([*map(spelled, mdp.states), None], dtype=pl.String)
     return pl.DataFrame(
         {
-            "state": states.gather(rows.pair_states()[pair]),
-            "action": pl.Series([spelled(action) for action in mdp.actions]).gather(rows.action[pair]),
-            "next_state": states.gather(rows.next_state),
-            "probability": rows.probability,
-            "reward": rows.reward[pair] if mdp.outcome_reward is None else mdp.outcome_reward,
+            "state": states.gather(state),
+            "action": pl.Series([*map(spelled, mdp.actions)]).gather(action),
+            "next_state": states.gather(next_state),
+            "probability": probability,
+            "reward": reward,
         }
     )

@@ -7,7 +7,7 @@ import polars as pl
 
 from bellmark.core.arrays import Ints
 from bellmark.core.experience import Experience
-from bellmark.formats.sheets import spelled
+from bellmark.core.labels import spelled
 
 
 def log_frame(experience: Experience, states: Sequence[Hashable], actions: Sequence[Hashable]) -> pl.DataFrame:

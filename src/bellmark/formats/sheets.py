@@ -1,7 +1,5 @@
 """What every kind of file and frame is turned into: a header, and the cells under it."""
 
-import ast
-import re
 import sys
 from collections.abc import Callable, Sequence
 from itertools import islice
@@ -63,22 +61,3 @@ def collect(name: str, frame: pl.LazyFrame) -> list[pl.Series]:
         return frame.collect().get_columns()
     except (OSError, pl.exceptions.PolarsError) as error:
         raise unreadable(name, error) from None
-
-
-def spelled(value: Any) -> str:
-    """A Python value as a label. A whole number has no point, since a gap turns a column of them into floats."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, tuple | list):
-        return compound([spelled(part) for part in value])
-    return str(int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value).strip()
-
-
-def compound(parts: Sequence[str]) -> str:
-    """The one label for several: "(14, 10, 0)". Different parts never give the same label."""
-    return "({})".format(", ".join(repr(part) if ", " in part or part[:1] in "'\"" else part for part in parts))
-
-
-def parts_of(label: str) -> tuple[str, ...]:
-    """The labels that `compound` made this one from."""
-    parts = re.findall(r"""(?:^|, )('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|.+?(?=, |$))""", label[1:-1], re.DOTALL)
-    return tuple(ast.literal_eval(part) if part[0] in "'\"" else part for part in parts)

@@ -10,10 +10,12 @@ import polars as pl
 
 from bellmark.core.arrays import Bools, Floats, Ints
 from bellmark.core.errors import InputError, quoted
+from bellmark.core.labels import compound
 from bellmark.formats.columns import ColumnNames, Layout, find_columns, likeness
 from bellmark.formats.labels import as_text, factorize, merge, number_integers, number_keys, tidy
+from bellmark.formats.margins import AMOUNTS, Columns, margins
 from bellmark.formats.numbers import read_numbers
-from bellmark.formats.sheets import Sheet, Source, compound
+from bellmark.formats.sheets import Sheet, Source
 from bellmark.formats.sources import open_sheet
 
 _TRUTHS = dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y"], True)
@@ -24,16 +26,17 @@ Replaced = Mapping[tuple[str, int], tuple[Ints, pl.Series]]
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The cells of each role, and where they came from. An entry is a row that is not blank."""
+    """The cells of each role, and where they came from. An entry is a row that holds data."""
 
-    columns: dict[str, list[pl.Series]]
-    """Each series bears the name that the user gave it."""
+    columns: Columns
     sheets: list[Sheet]
     first_entry: Ints
     """Where each sheet's entries start."""
     blanks: list[Ints]
-    """For each sheet, how many of its entries come before each blank row."""
+    """For each sheet, how many of its entries come before each row that is none."""
     decimal: str | None
+    written: Ints | None = None
+    """The row that each entry comes from, where one row gives several."""
 
     def __len__(self) -> int:
         return len(self.columns["state"][0])
@@ -44,6 +47,7 @@ class Table:
         return self.sheets[0].name + f" and {others} more" * (others > 0)
 
     def _place(self, entry: int) -> tuple[Sheet, int]:
+        entry = entry if self.written is None else int(self.written[entry])
         at = int(np.searchsorted(self.first_entry, entry, side="right")) - 1
         entry -= self.first_entry[at]
         return self.sheets[at], int(
@@ -53,7 +57,7 @@ class Table:
     def rows(self, entries: Ints) -> str:
         """Such as "rows 14-16"."""
         first, last = (self._place(entry)[1] for entry in (entries[0], entries[-1]))
-        if len(entries) == 1:
+        if first == last:
             return f"row {first}"
         if last - first == len(entries) - 1:
             return f"rows {first}-{last}"
@@ -63,14 +67,15 @@ class Table:
         sheet, row = self._place(int(entry))
         return InputError(f"{sheet.name}, row {row}: {problem}")
 
-    def cell_error(self, column: pl.Series, entry: int | np.integer, wanted: str) -> InputError:
+    def cell_error(self, column: pl.Series, entry: int | np.integer, wanted: str, others: int = 0) -> InputError:
         cell = (as_text(column.slice(int(entry), 1))[0] or "").strip()
         found = quoted(cell[:60]) if cell else "empty"
-        return self.error(entry, f"the column {quoted(column.name)} is {found}. It must be {wanted}.")
+        more = f" The same goes for {others:,} more of the rows." * bool(others)
+        return self.error(entry, f"the column {quoted(column.name)} is {found}. It must be {wanted}.{more}")
 
-    def require(self, role: str, present: Bools, wanted: str = "a label") -> None:
+    def require(self, role: str, present: Bools, wanted: str = "a label, even if it is that of the row above") -> None:
         if not present.all():
-            raise self.cell_error(self.columns[role][0], present.argmin(), wanted)
+            raise self.cell_error(self.columns[role][0], present.argmin(), wanted, int((~present).sum()) - 1)
 
     def labels(self, *roles: str, replaced: Replaced | None = None) -> tuple[list[Ints], list[str]]:
         """For each role, codes into the labels that the roles share. An empty cell is -1.
@@ -122,7 +127,8 @@ class Table:
             if optional and not valid.all():
                 valid |= tidy(column, guarded=False).is_null().to_numpy()
             if not valid.all():
-                raise self.cell_error(column, valid.argmin(), "a finite number, such as 0, 0.25, 1/4 or 25%")
+                wanted = "a finite number, such as 0, 0.25, 1/4 or 25%"
+                raise self.cell_error(column, valid.argmin(), wanted, int((~valid).sum()) - 1)
         return arrays
 
     def _written_numbers(
@@ -195,15 +201,24 @@ def _combine(parts: list[tuple[list[Ints], pl.Series]]) -> tuple[list[Ints], pl.
 
 def read_table(source: Source, layout: Layout, columns: ColumnNames | None = None, decimal: str | None = None) -> Table:
     """The table in a file or a frame, or in a list of them, one under another."""
-    if decimal not in (None, ".", ","):
-        raise InputError(f'decimal must be "." or ",", not {quoted(decimal)}.')
+    sheets = open_sheets(source, layout, columns)
+    return table_of(sheets, [find_columns(one.name, one.header, layout, columns or {}) for one in sheets], decimal)
+
+
+def open_sheets(source: Source, layout: Layout, columns: ColumnNames | None) -> list[Sheet]:
     if not isinstance(columns, Mapping | None):
         raise InputError('columns maps roles to the names of columns, as in {"state": "from"}.')
     sources = source if isinstance(source, list | tuple) and source else [source]
-    sheets = [open_sheet(one, partial(likeness, layout=layout, columns=columns or {})) for one in sources]
-    pieces, blanks = zip(*(_read_roles(sheet, layout, columns or {}, decimal) for sheet in sheets), strict=True)
+    return [open_sheet(one, partial(likeness, layout=layout, columns=columns or {})) for one in sources]
+
+
+def table_of(sheets: list[Sheet], roles: list[dict[str, list[int]]], decimal: str | None) -> Table:
+    """`roles` has, for each sheet, the positions of each role's columns."""
+    if decimal not in (None, ".", ","):
+        raise InputError(f'decimal must be "." or ",", not {quoted(decimal)}.')
+    pieces, blanks = zip(*map(partial(_read_roles, decimal=decimal), sheets, roles), strict=True)
     for sheet, piece in zip(sheets, pieces, strict=True):
-        for role in layout.roles:
+        for role in piece | pieces[0]:
             if len(piece.get(role, ())) != len(pieces[0].get(role, ())):
                 raise InputError(f"{sheets[0].name} and {sheet.name} differ in their {role} column. Make them alike.")
     stacked = {
@@ -216,23 +231,16 @@ def read_table(source: Source, layout: Layout, columns: ColumnNames | None = Non
     return table
 
 
-def _read_roles(
-    sheet: Sheet, layout: Layout, columns: ColumnNames, decimal: str | None
-) -> tuple[dict[str, list[pl.Series]], Ints]:
-    roles = find_columns(sheet.name, sheet.header, layout, columns)
+def _read_roles(sheet: Sheet, roles: dict[str, list[int]], decimal: str | None) -> tuple[Columns, Ints]:
     positions = sorted({position for positions in roles.values() for position in positions})
-    numeric = [roles[role][0] for role in ("probability", "reward") if role in roles]
+    numeric = [position for role in AMOUNTS for position in roles.get(role, ())]
     cells = dict(zip(positions, sheet.cells(positions, numeric, decimal), strict=True))
-
-    first = cells[roles["state"][0]]
-    blank = (first.is_null() | (first < "!") if first.dtype == pl.String else first.is_null()).arg_true()
-    for column in cells.values():
-        blank = blank.filter(tidy(column.gather(blank), guarded=False).is_null()) if len(blank) else blank
-    if len(blank):
-        kept = pl.repeat(True, len(first), eager=True).scatter(blank, False)
-        cells = {position: column.filter(kept) for position, column in cells.items()}
     named = {role: [cells[at].alias(sheet.header[at]) for at in positions] for role, positions in roles.items()}
-    return named, blank.to_numpy() - np.arange(len(blank))
+    skipped = margins(named)
+    if len(skipped):
+        kept = pl.repeat(True, len(named["state"][0]), eager=True).scatter(skipped, False)
+        named = {role: [column.filter(kept) for column in parts] for role, parts in named.items()}
+    return named, skipped - np.arange(len(skipped))
 
 
 def _stack(pieces: Sequence[pl.Series]) -> pl.Series:

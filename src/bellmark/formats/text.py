@@ -1,10 +1,13 @@
 """CSV and its relatives."""
 
+import bz2
 import codecs
 import csv
 import gzip
 import io
+import lzma
 import re
+import zipfile
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -34,7 +37,7 @@ class _Head(NamedTuple):
 
 def open_text(path: Path, likeness: Likeness) -> Sheet:
     name, zipped = str(path), path.suffix.lower() == ".gz"
-    content = path if path.is_file() else path.read_bytes()  # a pipe can be read only once
+    content = _content(path)
     with path.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
         start = (gzip.GzipFile(fileobj=file) if zipped else file).read(_HEAD_BYTES)
     try:
@@ -43,6 +46,8 @@ def open_text(path: Path, likeness: Likeness) -> Sheet:
         raise unreadable(name, error) from None
     if not text.strip():
         raise InputError(f"{name} is empty.")
+    if "\0" in text[:4]:
+        raise unreadable(name, UnicodeError())
     head = _find_header(text, likeness)
     width = len(head.header)
 
@@ -83,6 +88,21 @@ def open_text(path: Path, likeness: Likeness) -> Sheet:
         return columns
 
     return Sheet(name, head.header, read, head.rows + 1, "semicolons" if head.separator == ";" else "text")
+
+
+def _content(path: Path) -> Path | bytes:
+    """What Polars can read, which includes gzip. A pipe can be read only once."""
+    ending = path.suffix.lower()
+    if ending in (".bz2", ".xz"):
+        with bz2.open(path) if ending == ".bz2" else lzma.open(path) as file:
+            return file.read()
+    if ending == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            files = [one for one in archive.infolist() if not (one.is_dir() or one.filename.startswith("__MACOSX/"))]
+            if len(files) != 1 or files[0].flag_bits & 1:
+                raise InputError(f"{path} must hold one text file, without a password. Unpack it, and name the table.")
+            return archive.read(files[0])
+    return path if path.is_file() else path.read_bytes()
 
 
 def _find_header(text: str, likeness: Likeness) -> _Head:

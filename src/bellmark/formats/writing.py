@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
@@ -15,8 +15,14 @@ _SHEET_ROWS = 2**20 - 1
 _CELL_CHARACTERS = 2**15 - 1
 
 
-def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Writes CSV, TSV, Parquet or xlsx, by the ending of `path`. An old file gives way only to a whole one."""
+def write_table(frame: Any, path: str | os.PathLike[str]) -> None:
+    """Writes CSV, TSV, Parquet or xlsx, by the ending of `path`. An old file gives way only to a whole one.
+
+    `frame` is a Polars frame, or a result.
+    """
+    frame = frame.to_frame() if hasattr(frame, "policy") else frame
+    if not isinstance(frame, pl.DataFrame):
+        raise InputError(f"write_table takes a Polars frame or a result, not {type(frame).__name__}.")
     path = Path(path).expanduser()
     write = writer_for(path)
     partly = path.with_name(f".{os.getpid()}-{path.name}")

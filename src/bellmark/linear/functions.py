@@ -121,7 +121,7 @@ class FunctionFeatures(Features):
     def _add(self, key: Hashable) -> int:
         """The position for a key that is new. In a policy, a name that training never met has none: −1."""
         if not isinstance(name := key, str):
-            from bellmark.formats.sheets import spelled
+            from bellmark.core.labels import spelled
 
             name = spelled(key)
         if name not in self._positions:

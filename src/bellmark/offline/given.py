@@ -8,7 +8,7 @@ import numpy as np
 
 from bellmark.core.arrays import Bools, Floats
 from bellmark.core.errors import InputError, discount, listed, quoted
-from bellmark.core.policy import FixedPolicy, LabelledPolicy, Policy
+from bellmark.core.policy import LabelledPolicy, Policy
 from bellmark.formats.logs import Log
 from bellmark.grading.grade import Grade
 from bellmark.grading.policies import FunctionPolicy, as_policy
@@ -118,11 +118,11 @@ def _numbered(policy: Any, log: Log) -> Any:
 
 
 def _choices(policy: Policy, log: Log, model: CountedModel) -> Choices:
-    if isinstance(policy, FixedPolicy) and policy.choices.ndim > 1:
+    if policy.horizon:
         raise InputError("This policy changes from step to step, and a log's states do not say which step it is.")
     if isinstance(policy, LogPolicy) and policy.edges != log.edges:
         raise InputError(f"The policy has other bins than the log. Read the log with bins={policy.edges}.")
-    if isinstance(policy, LabelledPolicy) and set(log.states).isdisjoint(map(str, policy.states)):
+    if isinstance(policy, LabelledPolicy) and all(policy.position(state) is None for state in log.states):
         raise InputError(
             f"The policy knows none of the states of {log.name}. It has {listed(policy.states, 3)}, "
             f"and the log has {listed(log.states, 3)}."

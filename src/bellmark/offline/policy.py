@@ -9,9 +9,9 @@ from typing import Any
 
 from bellmark.core.arrays import Ints
 from bellmark.core.errors import InputError, listed, quoted
+from bellmark.core.labels import parts_of, spelled
 from bellmark.core.policy import FixedPolicy
 from bellmark.formats.bins import Edges, bin_labels
-from bellmark.formats.sheets import parts_of, spelled
 
 
 class LogPolicy(FixedPolicy):
@@ -48,8 +48,10 @@ class LogPolicy(FixedPolicy):
         state = state.tolist() if hasattr(state, "tolist") else state
         parts = list(state) if isinstance(state, tuple | list) else [state]
         binned = any(name in self.edges for name in names)
-        if (isinstance(state, str) or not binned) and (found := super().position(spelled(state))) is not None:
-            return super().position(state) if isinstance(state, float) and str(state) in self._positions else found
+        if (isinstance(state, str) or not binned) and (found := super().position(state)) is not None:
+            return found
+        if isinstance(state, str) and len(names) > 1 and state.startswith("("):  # as a model file spells raw values
+            parts = list(parts_of(state))
         if len(names) == 1 and len(parts) != 1 and not binned:
             return None
         if len(parts) != len(names):

@@ -25,7 +25,7 @@ from bellmark.offline.policy import LogPolicy
 from bellmark.offline.replay import q_choice, td_values
 from bellmark.offline.scoring import Measured, cross_fit
 from bellmark.offline.wording import BIAS, verdict
-from bellmark.verbs.keeping import check_free
+from bellmark.store.folder import check_free
 
 METHODS = ("model", "direct", "td", "q-learning")
 
@@ -58,8 +58,7 @@ def fit(
     `out` keeps the result in a run folder.
     """
     settings = _settings(gamma, method, caution, alpha, passes, minimize, seed)
-    if out is not None:
-        check_free(out, overwrite)
+    check_free(out, overwrite)
     reading = {"columns": columns, "bins": bins, "shifted": shifted, "terminal": terminal}
     reading |= {"loose_ends": loose_ends, "decimal": decimal}
     if not isinstance(log, Log):

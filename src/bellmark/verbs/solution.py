@@ -79,6 +79,10 @@ class Solution(Result):
         """Those from which no policy is sure to escape endless cost. Their values are infinite."""
         return [self.mdp.states[state] for state in np.flatnonzero(np.isinf(self.values)).tolist()]
 
+    def value(self, state: Hashable) -> float:
+        """The entry of `values` for the state with this label."""
+        return float(self.values[self.mdp.index(state)])
+
     @cached_property
     def policy(self) -> FixedPolicy:
         choices = self.actions if self.schedule is None else self.schedule.actions
@@ -108,7 +112,7 @@ class Solution(Result):
         """The state, value, action and margin over the next best action. With a horizon, for every step."""
         import polars as pl
 
-        from bellmark.formats.sheets import spelled
+        from bellmark.core.labels import spelled
 
         n, schedule = len(self.values), self.schedule
         values, actions = (self.values, self.actions) if schedule is None else (schedule.values[:-1], schedule.actions)

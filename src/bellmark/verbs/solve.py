@@ -1,7 +1,7 @@
 """`solve`: optimal values and a policy for a model."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -27,8 +27,9 @@ _SHORT_NAMES = {"vi": "value-iteration", "pi": "policy-iteration", "qi": "q-iter
 
 
 def solve(
-    mdp: MDP | Sequence[MDP],
+    mdp: Any,
     *,
+    gamma: float | None = None,
     method: str = "auto",
     tol: float | None = None,
     horizon: int | None = None,
@@ -40,6 +41,7 @@ def solve(
 ) -> Solution:
     """The optimal values and policy, with a proven bound on their error.
 
+    `mdp` is an MDP, a model's file or frame, a `Grid`, or an environment. `gamma` replaces a model's own.
     `method` is "auto", "value-iteration", "policy-iteration" or "q-iteration". `tol` is the largest error allowed in
     any value; by default it is 1e-6 for rewards of ordinary size.
     `horizon` counts only so many steps, after which a state is worth its `closing` value: an array, {state: value},
@@ -47,14 +49,10 @@ def solve(
     `average` maximises the long-run reward for each step. `minimize` takes the rewards as costs.
     `out` keeps the result in a run folder.
     """
-    models: list[Any] = list(mdp) if isinstance(mdp, list | tuple) else [mdp]
-    if not models or not all(isinstance(model, MDP) for model in models):
-        raise InputError(
-            "solve takes a model, or a list with one for each step. "
-            "Make it with read_model, MDP.from_arrays, MDP.from_function or MDP.from_env."
-        )
+    staged = isinstance(mdp, list | tuple) and len(mdp) > 0
+    models = [_model(one, gamma, usual=1 if average else None) for one in (mdp if staged else [mdp])]
     horizon = None if horizon is None else whole_number("horizon", horizon)
-    if not isinstance(mdp, MDP):
+    if staged:
         if horizon not in (None, len(models)):
             raise InputError(
                 f"The horizon is {horizon}, but there are {len(models)} models, which is one for each step."
@@ -71,6 +69,26 @@ def solve(
     return found
 
 
+def _model(source: Any, gamma: float | None, usual: float | None) -> MDP:
+    if isinstance(source, MDP):
+        return source if gamma is None else replace(source, gamma=gamma)
+    from gymnasium import Env
+
+    from bellmark.formats.models import read_model
+    from bellmark.formats.sources import is_table
+    from bellmark.worlds.grid import Grid
+
+    if is_table(source):
+        return read_model(source, gamma=usual if gamma is None else gamma)
+    if not isinstance(source, Grid | Env | str):
+        raise InputError(
+            "solve takes a model, or a list with one for each step. "
+            "Make it with read_model, MDP.from_arrays, MDP.from_function or MDP.from_env."
+        )
+    gamma = 1 if gamma is None else gamma
+    return source.mdp(gamma) if isinstance(source, Grid) else MDP.from_env(source, gamma=gamma)
+
+
 def _method_name(method: str) -> str:
     name = str(method).lower().replace("_", "-").replace(" ", "-")
     if name not in METHODS and name not in _SHORT_NAMES:
@@ -84,7 +102,7 @@ def _check_together(settings: SolveSettings, closing: Any) -> None:
     if settings.horizon is not None and settings.method == "policy-iteration":
         raise InputError("A horizon is solved by backward induction, not policy iteration. Leave the method out.")
     if settings.average and (settings.gamma != 1 or settings.horizon is not None or settings.method != "auto"):
-        raise InputError("The long-run average counts all steps alike. Give it gamma 1, no horizon and no method.")
+        raise InputError("The long-run average counts all steps alike. Pass gamma=1, no horizon and no method.")
 
 
 def _endless(mdp: MDP, settings: SolveSettings) -> Solution:
@@ -170,7 +188,9 @@ def _aligned(models: list[MDP]) -> tuple[MDP, tuple[Rows, ...]]:
 def _closing_values(mdp: MDP, closing: Any, *, lone: bool) -> Floats:
     n = len(mdp.states)
     if isinstance(closing, str | os.PathLike) or hasattr(closing, "columns"):
-        closing = _read_closing(mdp, closing)
+        from bellmark.formats.models import read_closing
+
+        closing = read_closing(closing)
     elif hasattr(closing, "items"):  # a pandas Series too, whose index names the states
         closing = dict(closing.items())
     if closing is None or isinstance(closing, Mapping):
@@ -191,18 +211,3 @@ def _closing_values(mdp: MDP, closing: Any, *, lone: bool) -> Floats:
             "Put that reward on the transitions that enter it."
         )
     return values
-
-
-def _read_closing(mdp: MDP, source: Any) -> dict[Any, float]:
-    from bellmark.formats.columns import Layout
-    from bellmark.formats.sheets import spelled
-    from bellmark.formats.table import read_table
-
-    table = read_table(source, Layout("table of closing values", ("state", "reward")), {"reward": "value"})
-    [state], labels = table.labels("state")
-    table.require("state", state >= 0)
-    [values] = table.numbers(*table.columns["reward"])
-    if len(labels) < len(state):
-        raise InputError(f"{table.name}: state {quoted(labels[np.bincount(state).argmax()])} has two closing values.")
-    own = {spelled(label): label for label in mdp.states}
-    return {own.get(labels[place], labels[place]): value for place, value in zip(state, values, strict=True)}

@@ -1,0 +1,85 @@
+"""The rows of a table that hold no data: blank ones, units, repeated headers, totals and footnotes."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from bellmark.core.arrays import Ints
+from bellmark.formats.labels import as_text, tidy
+
+Columns = dict[str, list[pl.Series]]
+"""The cells of each role. A series bears its heading."""
+
+TOTAL = r"(?i)^(?:grand |sub-?)?(?:totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|итого|合计|合計):?$"
+AMOUNTS = ("probability", "reward")
+
+_SUBTOTAL = rf"{TOTAL}|\S total$"
+_NOTE = re.compile(r"[#*`©]|\(\d+ rows?|.*(?::\s|(?:\s\S+){3})")
+_RULE = re.compile(r"[-:=+]{3,}")
+_FOOT_ROWS = 100
+
+
+def margins(columns: Columns) -> Ints:
+    """Their positions, in order."""
+    found = np.union1d(_within(columns), _under_header(columns))
+    return np.union1d(found, _foot(columns)).astype(np.int64)
+
+
+def _labels(columns: Columns) -> list[pl.Series]:
+    return [column for role, parts in columns.items() if role not in AMOUNTS for column in parts]
+
+
+def _row(columns: Columns, at: int) -> dict[str, list[str]]:
+    """The cells that are not empty."""
+    texts = {role: [tidy(part.slice(at, 1), guarded=False)[0] for part in parts] for role, parts in columns.items()}
+    return {role: filled for role, cells in texts.items() if (filled := [*filter(None, cells)])}
+
+
+def _within(columns: Columns) -> Ints:
+    """Blank rows, subtotals, and the headers of files that were joined. Few rows are looked at closely."""
+    suspect = pl.repeat(False, len(columns["state"][0]), eager=True)
+    for key in (columns[role][0] for role in ("state", "action") if role in columns):
+        suspect |= (key < "!").fill_null(True) | (key == key.name) if key.dtype == pl.String else key.is_null()
+    if not len(rows := suspect.arg_true()):
+        return rows.to_numpy()
+    labels, amounts = _labels(columns), [column for role in AMOUNTS for column in columns.get(role, ())]
+    texts = pl.DataFrame({str(at): tidy(one.gather(rows), guarded=False) for at, one in enumerate(labels + amounts)})
+    named = pl.nth(range(len(labels)))
+    blank = pl.all_horizontal(pl.all().is_null())
+    header = pl.all_horizontal(pl.nth(at) == column.name for at, column in enumerate(labels + amounts))
+    subtotal = (pl.sum_horizontal(named.is_not_null()) == 1) & pl.coalesce(named).str.contains(_SUBTOTAL)
+    return rows.filter(texts.select(blank | header | subtotal).to_series().fill_null(False)).to_numpy()
+
+
+def _under_header(columns: Columns) -> list[int]:
+    """A line of dashes, or the units of the amounts."""
+    row = _row(columns, 0) if len(columns["state"][0]) else {}
+    amounts = "".join(cell for role in AMOUNTS for cell in row.get(role, ()))
+    units = "state" not in row and amounts and not re.search(r"\d", amounts)
+    return [0] if row and (units or all(_RULE.fullmatch(cell) for cells in row.values() for cell in cells)) else []
+
+
+def _foot(columns: Columns) -> range:
+    """Totals and notes. A stray word counts as a note only under one of those or a blank row.
+
+    Elsewhere it may be what is left of a row, in a file that was cut short.
+    """
+    start = end = len(columns["state"][0])
+    for at in range(end - 1, max(end - _FOOT_ROWS, 0), -1):
+        row = _row(columns, at)
+        labels = [cell for role, cells in row.items() if role not in AMOUNTS for cell in cells]
+        words = [label for label in labels if not re.fullmatch(r"[-\d.,' ]+", label)]
+        total = len(words) == 1 and re.match(TOTAL, words[0])
+        whole = row.keys() >= columns.keys() & {"state", "action", *AMOUNTS}
+        note = len(labels) == 1 or (labels and _NOTE.match(labels[0]) and not row.keys() & set(AMOUNTS))
+        if labels and not ((total or (note and not whole and words)) and _is_unique(columns, words[0])):
+            break
+        if total or not labels or _NOTE.match(labels[0]):
+            start = at
+    return range(start, end)
+
+
+def _is_unique(columns: Columns, word: str) -> bool:
+    texts = (as_text(column) for column in _labels(columns) if not column.dtype.is_numeric())
+    return sum((text.str.strip_chars() == word).sum() for text in texts) <= 1
