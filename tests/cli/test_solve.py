@@ -89,3 +89,15 @@ def test_a_run_folder_gives_the_solution_back(options, command, cases, tmp_path)
     assert dict(zip(loaded.mdp.states, loaded.q.max(axis=1), strict=True)) == pytest.approx(values)
     assert command(*arguments).code == 2
     assert command(*arguments, "--overwrite").code == 0
+
+
+def test_the_table_never_replaces_the_model(command, tmp_path):
+    model, text = tmp_path / "model.csv", "state,action,next_state,probability,reward\na,go,,1,1\n"
+    model.write_text(text)
+    assert command("solve", model, "--gamma", 1, "--table", model).code == 2
+    assert model.read_text() == text
+
+
+def test_a_function_that_makes_the_environment(command):
+    solved = command("solve", "gymnasium.envs.toy_text:CliffWalkingEnv", "--json").json
+    assert solved["start_value"] == pytest.approx(-13)

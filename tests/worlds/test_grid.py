@@ -95,13 +95,13 @@ def test_frames_tell_the_states_apart():
     ("arguments", "message"),
     [
         ({"map": "S . \n . . ."}, "Line 2 of the map has 3 cells"),
-        ({"map": "S..#"}, "spaces between cells"),
+        ({"map": "S..+1"}, "spaces between cells"),
         ({"map": "S nan"}, 'Line 1, cell 2 of the map is "nan"'),
         ({"map": "A=S A=+1"}, 'repeats the name "A"'),
         ({"map": "# +1"}, "no floor"),
         ({"map": " "}, "from 1 to"),
         ({"map": "4x4"}, 'Did you mean "4x3"'),
-        ({"map": ["S", "."]}, "not list"),
+        ({"map": 7}, "not int"),
         ({"slip": 0.8}, "at most 0.5"),
         ({"render_mode": "video"}, "rgb_array"),
     ],
@@ -131,3 +131,19 @@ def test_a_drawing_shows_every_value_and_arrow():
     assert {f"{value:.2f}".replace("-", "−") for value in BOOK} <= {text.get_text() for text in axes.texts}
     arrows = axes.collections[-1]
     assert np.sign(arrows.U).tolist() == [1, 1, 1, 0, 0, 0, -1, -1, -1]
+
+
+def test_a_map_in_other_forms(tmp_path):
+    (tmp_path / "map.txt").write_bytes(b"\xef\xbb\xbf.\t#\t+1\r\nS\t.\t(-0.5)\r\n")
+    (tmp_path / "map.csv").write_text(";#;1\nS;;(-0.5)\n")
+    forms = [tmp_path / "map.txt", str(tmp_path / "map.csv"), [".# +1", "S. (-0.5)"], [[".", "#", 1], ["S.", "(-.5)"]]]
+    for form in (*forms, "., #, 1\nS, ., (-0.5)"):
+        assert bm.Grid(form).layout.cells == bm.Grid(". # +1\nS . (-0.5)").layout.cells
+
+
+def test_solve_takes_a_grid_an_environment_and_another_gamma():
+    grid = bm.Grid("S . +1")
+    assert bm.solve(grid).value((1, 1)) == pytest.approx(1)
+    for source in (grid, grid.mdp(), grid.env()):
+        assert bm.solve(source, gamma=0.5).start_value == pytest.approx(0.25)
+    assert bm.solve("CliffWalking-v1").start_value == pytest.approx(-13)

@@ -2,9 +2,11 @@
 
 import sys
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from bellmark import __version__
 from bellmark.cli.evaluate import evaluate
 from bellmark.cli.fit import fit
 from bellmark.cli.lesson import lesson
@@ -26,6 +28,19 @@ app = typer.Typer(
 )
 for command in (solve, train, fit, evaluate, predict, resume, show, play, sweep, compare, lesson):
     app.command(context_settings=TAKES_SETTINGS if command in (train, evaluate, resume, play, sweep) else None)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"bellmark {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

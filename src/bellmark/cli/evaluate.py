@@ -8,7 +8,7 @@ import typer
 
 import bellmark as bm
 from bellmark.cli import sources
-from bellmark.cli.options import EnvArgs, Gamma, Json, Seed, assignments, environment, keywords, settings
+from bellmark.cli.options import EnvArgs, Gamma, Json, Seed, environment, keywords, settings
 from bellmark.cli.output import print_json, side_output_to_stderr
 from bellmark.core.errors import InputError
 from bellmark.core.text import aligned
@@ -22,11 +22,13 @@ def evaluate(
     on: Annotated[str, typer.Option(metavar="ENV|MODEL|LOG", help="A Gymnasium id, a model file or a log.")],
     gamma: Gamma = None,
     otherwise: Annotated[str | None, typer.Option(metavar="POLICY", help="Acts where the first has no advice.")] = None,
-    episodes: Annotated[int | None, typer.Option(help="How many to play where there is no exact grade.")] = None,
+    episodes: Annotated[
+        float | None, typer.Option(metavar="N", help="How many to play where there is no exact grade.")
+    ] = None,
     seed: Seed = None,
     env_arg: EnvArgs = None,
     start: sources.Start = None,
-    horizon: Annotated[int | None, typer.Option(help="On a model, count only this many steps.")] = None,
+    horizon: Annotated[float | None, typer.Option(metavar="N", help="On a model, count only this many steps.")] = None,
     minimize: Annotated[bool, typer.Option("--minimize", help="The model's rewards are costs.")] = False,
     normalize: sources.Normalize = False,
     column: sources.Columns = None,
@@ -46,11 +48,11 @@ def evaluate(
     for_log: dict[str, Any] = {"bins": bins, "shifted": shifted, "terminal": terminal, "loose_ends": loose_ends}
     for_model: dict[str, Any] = {"start": start, "normalize": normalize, "env_arg": env_arg}
     arguments: dict[str, Any] = {"otherwise": otherwise, "episodes": episodes, "seed": seed, "horizon": horizon}
-    is_file = sources.is_file_argument(on) and (Path(on).exists() or ":" not in on[2:])
+    is_file = sources.is_file_argument(on)
     with side_output_to_stderr():
         from bellmark.formats.logs import is_log
 
-        log = is_file and is_log(on, assignments("--column", column))
+        log = is_file and is_log(on, sources.column_names(column))
         for name in (name for name, value in (for_model if log else for_log).items() if value):
             raise InputError(f"--{name.replace('_', '-')} does not apply, since {on} is {'a' if log else 'not a'} log.")
         if log:

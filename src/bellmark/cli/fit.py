@@ -7,14 +7,16 @@ import typer
 
 from bellmark.cli.options import Gamma, Json, Out, Overwrite
 from bellmark.cli.output import print_json
-from bellmark.cli.sources import Bins, Columns, Decimal, LooseEnds, Shifted, Terminal, load_log
-from bellmark.core.errors import InputError
+from bellmark.cli.sources import Bins, Columns, Decimal, LooseEnds, Shifted, Terminal, check_outputs, load_log
 from bellmark.core.text import aligned
 
 if TYPE_CHECKING:
     import polars as pl
 
 _SHOWN = 10
+_LEGEND = """
+
+usual: the most frequent action. gain: from taking the advice once, in place of the logged mix of actions."""
 
 
 def fit(
@@ -43,19 +45,14 @@ def fit(
     """Say what the decisions in a log were worth, what to do instead, and how sure that is."""
     from bellmark.core.errors import discount
     from bellmark.formats.models import model_frame
-    from bellmark.formats.writing import write_table, writer_for
+    from bellmark.formats.writing import write_table
     from bellmark.verbs.fit import fit
     from bellmark.verbs.keeping import check_free
 
     discount(gamma)
     if out:
         check_free(out, overwrite)
-    taken = {Path(file).expanduser().resolve() for file in log}
-    for path in filter(None, (table, model)):
-        writer_for(path)
-        if path.expanduser().resolve() in taken:
-            raise InputError(f"Writing {path} would replace a file that this command uses. Choose another name.")
-        taken.add(path.expanduser().resolve())
+    check_outputs([table, model], log)
 
     read = load_log(
         log, column=column, bins=bins, shifted=shifted, terminal=terminal, loose_ends=loose_ends, decimal=decimal
@@ -87,4 +84,4 @@ def _advice(table: "pl.DataFrame", heading: str) -> str:
         figures = ("" if number is None else f"{number:.4g}" for number in (gain, value))
         lines.append((state, *advised, usual, f"{usual_rows:,}", *figures))  # type: ignore[arg-type]
     rest = f"\nand {more:,} more states, with less to gain. --table FILE writes them all."
-    return aligned(lines, "<<><>>>") + rest * (more > _SHOWN)
+    return aligned(lines, "<<><>>>") + rest * (more > _SHOWN) + _LEGEND

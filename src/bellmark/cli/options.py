@@ -3,6 +3,8 @@
 import ast
 import pkgutil
 import re
+import sys
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,7 +30,7 @@ ImportModules = Annotated[bool, typer.Option("--import-modules", help="Import a 
 TAKES_SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True}
 """For a command whose further options are an agent's settings."""
 
-_OBJECT = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
+_OBJECT = re.compile(r"(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*")
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -41,6 +43,11 @@ def assignments(option: str, texts: list[str] | None) -> dict[str, str]:
             raise InputError(f'{option} takes KEY=VALUE, not "{text}".')
         pairs[key.strip()] = value.strip()
     return pairs
+
+
+def named_lists(option: str, texts: list[str] | None) -> dict[str, str]:
+    """The same where values have commas, so that `state=age,ward,action=drug` is two pairs."""
+    return assignments(option, [part for text in texts or () for part in re.split(r",\s*(?=[^,=]+=)", text)])
 
 
 def keywords(option: str, texts: list[str] | None) -> dict[str, Any]:
@@ -76,27 +83,49 @@ def setting(text: str) -> Any:
     """A literal, or the user's function or network that MODULE:NAME names."""
     if not _OBJECT.fullmatch(text):
         return _literal(text)
-    try:
-        return pkgutil.resolve_name(text)
-    except (ImportError, AttributeError) as error:
-        raise InputError(f"{text} cannot be loaded: {error}.") from None
+    module, _, name = text.rpartition(":")
+    return _resolved(f"{_importable(module)}:{name}", text)
 
 
 def environment(text: str) -> Any:
-    """MODULE:NAME is a function or a class of that module, unless importing the module registers NAME as an id."""
+    """MODULE:NAME is a function or a class of that module, or an id that importing the module registers.
+
+    The id comes first if it makes that very class, because it also has a time limit and arguments.
+    """
     from gymnasium import registry
 
-    module, _, name = text.partition(":")
+    module, _, name = text.rpartition(":")
+    if text.endswith(".py"):
+        raise InputError(f"Say what to use from {text}: a class, a function or an id, as in {text}:NAME.")
     if not _OBJECT.fullmatch(text):
-        return text
-    setting(f"{module}:__name__")
-    return text if name in {spec.name for spec in registry.values()} else setting(text)
+        return f"{_importable(module)}:{name}" if module else text
+    module = _importable(module)
+    own = getattr(_resolved(module, text), name, None)
+    specs = [spec for spec in registry.values() if (spec.namespace, spec.name) == (None, name)]
+    specs = [spec for spec in specs if not callable(own) or spec.entry_point in (own, f"{own.__module__}:{name}")]
+    return f"{module}:{max(specs, key=lambda spec: spec.version or 0).id}" if specs else setting(text)
+
+
+def _importable(module: str) -> str:
+    """A module may be given as its file."""
+    if not (module.endswith(".py") and (path := Path(module).expanduser()).is_file()):
+        return module
+    sys.path.append(str(path.absolute().parent))
+    return path.stem
+
+
+def _resolved(name: str, text: str) -> Any:
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"{text} cannot be loaded: {error}.") from None
 
 
 def _literal(text: str) -> Any:
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return text

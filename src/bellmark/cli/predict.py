@@ -5,10 +5,24 @@ from typing import Annotated, Any
 
 import typer
 
-from bellmark.cli.options import EnvArgs, Gamma, Json, Seed, keywords
+from bellmark.cli.options import EnvArgs, Gamma, Json, Seed, environment, keywords
 from bellmark.cli.output import print_json, side_output_to_stderr
-from bellmark.cli.sources import Columns, Start, is_file_argument, load_log, load_model
+from bellmark.cli.sources import (
+    Bins,
+    Columns,
+    Decimal,
+    LooseEnds,
+    Normalize,
+    Shifted,
+    Start,
+    Terminal,
+    check_outputs,
+    is_file_argument,
+    load_log,
+    load_model,
+)
 from bellmark.core.errors import InputError
+from bellmark.core.labels import spelled
 from bellmark.core.text import aligned
 
 _SHOWN = 30
@@ -27,35 +41,41 @@ def predict(
     initial: Annotated[list[str] | None, typer.Option(metavar="STATE=VALUE", help="td: V to start from.")] = None,
     seed: Seed = None,
     start: Start = None,
+    normalize: Normalize = False,
     column: Columns = None,
+    decimal: Decimal = None,
+    bins: Bins = None,
+    shifted: Shifted = False,
+    terminal: Terminal = None,
+    loose_ends: LooseEnds = None,
     env_arg: EnvArgs = None,
     table: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the value of every state.")] = None,
     as_json: Json = False,
 ) -> None:
     """Learn a fixed policy's values from its steps."""
-    from bellmark.formats.writing import write_table, writer_for
+    from bellmark.formats.writing import write_table
     from bellmark.tabular.passive import ModelEstimation
     from bellmark.verbs.predict import predict
 
-    if table:
-        writer_for(table)
-        if table.expanduser().resolve() in {
-            Path(file).expanduser().resolve() for file in (source, policy, start) if file
-        }:
-            raise InputError(f"Writing {table} would replace a file that this command uses. Choose another name.")
+    check_outputs([table], (source, policy, start))
     given: dict[str, Any] = {"first_visit": first_visit or None, "alpha": alpha, "patience": patience}
     given |= {"initial": keywords("--initial", initial) or None, "steps": steps, "episodes": episodes, "seed": seed}
     given = {name: value for name, value in given.items() if value is not None}
+    for_log: dict[str, Any] = {"bins": bins, "shifted": shifted, "terminal": terminal, "loose_ends": loose_ends}
+    if policy is not None and any(for_log.values()):
+        raise InputError("--bins, --shifted, --terminal and --loose-ends are for a log, which takes no --policy.")
     with side_output_to_stderr():
-        place: Any = source
+        place: Any
         if policy is None:
-            if start or env_arg or not is_file_argument(source):
+            if start or normalize or env_arg or not is_file_argument(source):
                 raise InputError("To run episodes, give the policy to follow with --policy.")
-            place = load_log([source], column=column)
-        elif is_file_argument(source) or start or column:
-            place = load_model(source, gamma=gamma, start=start, column=column, env_arg=env_arg)
+            place = load_log([source], column=column, decimal=decimal, **for_log)
+        elif is_file_argument(source) or start or column or decimal:
+            place = load_model(
+                source, gamma=gamma, start=start, normalize=normalize, column=column, decimal=decimal, env_arg=env_arg
+            )
         else:
-            given["env_args"] = keywords("--env-arg", env_arg)
+            place, given["env_args"] = environment(source), keywords("--env-arg", env_arg)
         found = predict(place, policy, method=method, gamma=gamma, **given)
     frame = found.to_frame()
     if table:
@@ -67,8 +87,6 @@ def predict(
         counted = [(*pair, after, chance, rewards[pair]) for pair, row in rows for after, chance in row.items()]
     heading = ("state", "action", "next_state", "probability", "reward")
     if as_json:
-        from bellmark.formats.sheets import spelled
-
         labelled = ([None if label is None else spelled(label) for label in row[:3]] + [*row[3:]] for row in counted)
         model = [dict(zip(heading, row, strict=True)) for row in labelled]
         print_json(found.summary() | {"model": model or None})

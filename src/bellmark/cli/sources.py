@@ -1,12 +1,13 @@
 """Arguments that name a file or an environment, and the options that say how to read a file."""
 
-import re
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bellmark.cli.options import assignments, keywords
+from bellmark.cli.options import environment, keywords, named_lists
 from bellmark.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,13 +33,28 @@ LooseEnds = Annotated[
     str | None, typer.Option(metavar="terminal|cut-off", help="What a next state is that the log never acts in.")
 ]
 
-_ENVIRONMENT = re.compile(r"([\w.]+:)?([\w-]+/)?([\w.-]+-v\d+|[\w-]+)")
-
 
 def is_file_argument(text: str) -> bool:
-    """Whether `text` names a file, be it there or not, and not an environment such as `module:space/Name-v0`."""
-    path = Path(text).expanduser()
-    return (path.exists() and not path.is_dir()) or not _ENVIRONMENT.fullmatch(text)
+    from bellmark.formats.sources import is_table
+
+    return is_table(text) and not text.endswith(".py")
+
+
+def column_names(texts: list[str] | None) -> dict[str, str]:
+    return {role.lower().replace("-", "_"): names for role, names in named_lists("--column", texts).items()}
+
+
+def check_outputs(targets: list[Path | None], sources: Iterable[Any]) -> None:
+    """Refuses, before any work, a table that cannot be written or would replace another file of the command."""
+    from bellmark.formats.sources import file_and_sheet
+    from bellmark.formats.writing import writer_for
+
+    taken = {file_and_sheet(source)[0].resolve() for source in sources if source}
+    for path in filter(None, targets):
+        writer_for(path)
+        if (place := path.expanduser().resolve()) in taken:
+            raise InputError(f"Writing {path} would replace a file that this command uses. Choose another name.")
+        taken.add(place)
 
 
 def load_model(
@@ -51,18 +67,24 @@ def load_model(
     env_arg: list[str] | None = None,
     decimal: str | None = None,
 ) -> "MDP":
-    """The model in a file, or the table of an environment."""
+    """The model in a file, the table of an environment, or the MDP that MODULE:NAME names."""
     from bellmark.core.mdp import MDP
     from bellmark.formats.models import read_model, with_start
 
     if is_file_argument(text):
         if env_arg:
             raise InputError(f"--env-arg is for an environment, and {text} is a file.")
-        columns = assignments("--column", column)
+        columns = column_names(column)
         return read_model(text, gamma=gamma, start=start, normalize=normalize, columns=columns, decimal=decimal)
     if column or decimal:
         raise InputError(f"--column and --decimal are for a file, and there is no file {text}.")
-    mdp = MDP.from_env(text, gamma=1 if gamma is None else gamma, **keywords("--env-arg", env_arg))
+    from bellmark.worlds.models import model_of
+
+    source = environment(text)
+    if isinstance(source, MDP) and not env_arg:
+        mdp = source if gamma is None else replace(source, gamma=gamma)
+    else:
+        mdp = model_of(source, 1 if gamma is None else gamma, keywords("--env-arg", env_arg))
     return mdp if start is None else with_start(mdp, start, normalize=normalize)
 
 
@@ -78,10 +100,9 @@ def load_log(
 ) -> "Log":
     from bellmark.formats.logs import read_log
 
-    columns = assignments("--column", column)
     return read_log(
         files,
-        columns=columns,
+        columns=column_names(column),
         bins=_bins(bins),
         shifted=shifted,
         terminal=terminal,
@@ -99,7 +120,7 @@ def _bins(texts: list[str] | None) -> Any:
     try:
         return {
             name: int(text) if text.isdecimal() else [float(edge) for edge in text.removesuffix(",").split(",")]
-            for name, text in assignments("--bins", texts).items()
+            for name, text in named_lists("--bins", texts).items()
         }
     except ValueError:
         raise InputError(f"--bins takes 5, or age=5, or edges such as age=18,65, not {' '.join(texts)}.") from None

@@ -36,7 +36,7 @@ def explore(
 ) -> tuple[Outcomes, list[Hashable], list[Hashable]]:
     """The outcomes, states and actions, in the order in which a breadth-first search meets them."""
     states = list(start) if isinstance(start, Mapping) else [start]
-    if not states or any(state is None or not _is_hashable(state) for state in states):
+    if not states or any(state is None or isinstance(state, range) or not _is_hashable(state) for state in states):
         raise InputError(f"start must be a hashable state or {{state: probability}}, not {start!r}.")
     if not (callable(actions) or isinstance(actions, Iterable)) or not callable(transitions):
         raise InputError("actions must be a list or a function of the state, and transitions a function of both.")
@@ -56,7 +56,7 @@ def explore(
                                 number = 0  # it is not reached this way, and the outcome is dropped later
                             else:
                                 number = numbers[next_state] = len(states)
-                                states.append(next_state)
+                                states.append(next_state.item() if isinstance(next_state, np.generic) else next_state)
                                 if number >= max_states:
                                     raise _too_many(f"{max_states:,} states", next_state)
                         next_states.append(number)
@@ -64,10 +64,17 @@ def explore(
                         rewards.append(reward)
                     taken.append(action)
                     last_outcome.append(len(rewards))
-            except (TypeError, ValueError) as error:
-                if isinstance(error, InputError) or (error.__traceback__ and error.__traceback__.tb_next):
-                    raise  # the limit, or an error inside the user's function
-                raise _malformed(state, str(error)) from None
+            except InputError:
+                raise
+            except Exception as error:
+                if (
+                    isinstance(error, TypeError | ValueError)
+                    and error.__traceback__
+                    and not error.__traceback__.tb_next
+                ):
+                    raise _malformed(state, str(error)) from None
+                error.add_note(f"In state {state!r}. Each outcome is (probability, next_state, reward), in that order.")
+                raise
             last_pair.append(len(taken))
             if len(rewards) >= _BATCH or count - done == _BATCH // 16 or count == len(states):
                 total += len(rewards)

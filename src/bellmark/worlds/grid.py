@@ -1,6 +1,7 @@
 """Grid worlds from a text map, as a model and as an environment."""
 
-from collections.abc import Hashable
+import os
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,8 @@ from bellmark.core.outcomes import Outcomes
 from bellmark.worlds.frames import DrawnEnv, grid_text
 from bellmark.worlds.layout import COMPASS, Layout
 from bellmark.worlds.maps import read_map
+
+Map = str | os.PathLike[str] | Sequence[Any]
 
 ACTIONS = ("north", "east", "south", "west", "exit")
 
@@ -41,14 +44,14 @@ WORLDS: dict[str, tuple[str, float, float]] = {  # map, step reward, slip
 
 
 class Grid:
-    """A world from a map, or from the name of one that is built in: "4x3", "a-to-e" or "cliff".
+    """A world from a map's text, rows or file, or from the name of one that is built in: "4x3", "a-to-e" or "cliff".
 
     A reward is collected in the cell that the agent leaves. A move slips to each side with probability `slip`, and
     goes nowhere if a wall or the edge is in the way. A step over a cliff pays the cliff's reward instead, and leads
     back to the first start. A state is labelled by its cell's name, or else (column, row) from (1, 1) at bottom left.
     """
 
-    def __init__(self, map: str = "4x3", *, step_reward: float | None = None, slip: float | None = None) -> None:
+    def __init__(self, map: Map = "4x3", *, step_reward: float | None = None, slip: float | None = None) -> None:
         if isinstance(map, str) and map not in WORLDS and map.replace("-", "").isalnum():
             raise unknown("grid world", map, WORLDS)
         text, usual_reward, usual_slip = WORLDS.get(map, (map, 0.0, 0.0)) if isinstance(map, str) else (map, 0.0, 0.0)
@@ -115,7 +118,7 @@ class GridWorld(DrawnEnv):
 
     def __init__(
         self,
-        map: str | Grid = "4x3",
+        map: Map | Grid = "4x3",
         step_reward: float | None = None,
         slip: float | None = None,
         render_mode: str | None = None,

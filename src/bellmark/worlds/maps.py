@@ -1,9 +1,12 @@
 """Reading a grid world's text map."""
 
 import math
-from typing import Literal, NamedTuple
+import os
+import re
+from typing import Any, Literal, NamedTuple
 
 from bellmark.core.errors import InputError, quoted
+from bellmark.worlds.files import read_text
 
 MAX_CELLS = 1_000_000
 
@@ -20,14 +23,13 @@ class Cell(NamedTuple):
     name: str | None = None
 
 
+_FILE = re.compile(r".*\.[A-Za-z]{2,4}")
 _PLAIN = {".": Cell("floor"), "S": Cell("start"), "#": Cell("wall")}
 
 
-def read_map(text: str) -> list[list[Cell]]:
-    """The cells, row by row from the top."""
-    if not isinstance(text, str):
-        raise InputError(f"A map is text with one line for each row, not {type(text).__name__}.")
-    lines = [line.split() for line in text.splitlines() if line.strip()]
+def read_map(source: Any) -> list[list[Cell]]:
+    """The cells, row by row from the top. `source` is a map's text, a list of its rows, or a text file."""
+    lines = [words for line in _text(source).splitlines() if (words := _words(line))]
     if not 0 < sum(map(len, lines)) <= MAX_CELLS:
         raise InputError(f"A map needs from 1 to {MAX_CELLS:,} cells. {_LEGEND}")
     cells = [[_cell(word, row, column) for column, word in enumerate(line, 1)] for row, line in enumerate(lines, 1)]
@@ -42,6 +44,25 @@ def read_map(text: str) -> list[list[Cell]]:
     if not any(cell.kind in ("floor", "start") for line in cells for cell in line):
         raise InputError(f"The map has no floor to stand on. {_LEGEND}")
     return cells
+
+
+def _text(source: Any) -> str:
+    if isinstance(source, list | tuple):
+        return "\n".join(" ".join(map(str, row)) if isinstance(row, list | tuple) else str(row) for row in source)
+    if isinstance(source, str) and not _FILE.fullmatch(source):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"A map is text with one line for each row, or a file, not {type(source).__name__}.")
+    return read_text(source, "map", 30 * MAX_CELLS)
+
+
+def _words(line: str) -> list[str]:
+    """A spreadsheet puts commas or semicolons between cells. Cells of one character need nothing between them."""
+    words = line.split()
+    if len(words) == 1 and (separator := ";" if ";" in line else ",") in line:
+        return [cell.strip('"') or "." for cell in words[0].split(separator)]
+    words = [word.rstrip(",;") for word in words]
+    return [cell for word in words for cell in (word if set(word) <= _PLAIN.keys() else [word])]
 
 
 def _cell(word: str, row: int, column: int) -> Cell:

@@ -12,7 +12,7 @@ GOOD = "%%%%%\n%P.G%\n%%%%%"
     ("text", "message"),
     [
         ("%%%%%\n%P.x%\n%%%%%", "line 2, column 4: 'x'"),
-        ("\n\n%%%%%\n%P\t.%\n%%%%%", r"line 4, column 3: '\\t'"),
+        ("\n\n%%%%%\n%P\t.%\n%%%%%", r"line 4, column 3: a tab"),
         ("%%%%%\n%P.%\n%%%%%", "line 2, column 5: this line is 4 wide"),
         ("%%%%%\n%P. %%\n%%%%%", "line 2, column 6: this line is 6 wide"),
         ("%%%%%\n%P...\n%%%%%", "line 2, column 5: the outer wall"),
@@ -57,3 +57,9 @@ def test_any_edit_is_refused_or_playable(at, cut, new):
         assert "line" in str(error) and "column" in str(error)
     else:
         assert maze.exits[maze.find("P")[0]]
+
+
+def test_a_maze_may_be_given_as_indented_text():
+    assert read_maze("\r\n    %%%%\r\n    %P.%\r\n    %%%%\r\n") == parse_maze("%%%%\n%P.%\n%%%%")
+    with pytest.raises(InputError, match="line 2, column 5"):
+        read_maze("  %%%%\n  %Px%\n  %%%%")

@@ -1,11 +1,13 @@
 """Mazes as text, checked, with the ways that lead from each cell."""
 
 import os
+import textwrap
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from bellmark.core.errors import InputError, listed, quoted
+from bellmark.core.errors import InputError, listed
+from bellmark.worlds.files import read_text
 
 WALL, FLOOR, DOT, CAPSULE, PACMAN, GHOST = SYMBOLS = tuple("% .oPG")
 DIRECTIONS = ("north", "east", "south", "west")
@@ -53,31 +55,27 @@ class Maze:
 
 
 def read_maze(layout: str | os.PathLike[str]) -> Maze:
-    """A shipped maze by its name, or the maze in a text file."""
+    """A shipped maze by its name, or the maze in a text file or in this text."""
     shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.txt"))}
     advice = f"Give the path of a text file, or one of {listed(list(shipped))}."
-    if not isinstance(layout, str | os.PathLike) or "\n" in str(layout):
+    if isinstance(layout, str) and "\n" in layout:
+        return parse_maze("\n".join(layout.splitlines()))
+    if not isinstance(layout, str | os.PathLike):
         raise InputError(f"layout cannot be {layout!r}. {advice}")
-    path = shipped.get(layout, Path(layout)) if isinstance(layout, str) else Path(layout)
-    try:
-        # An undecodable byte becomes U+FFFD, which is then refused with its line and column.
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(most := 25 * MAX_SIDE**2)
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", error)
-        raise InputError(f"The layout {quoted(str(layout))} cannot be read: {reason}. {advice}") from None
-    if len(text) == most:
-        raise InputError(f"{layout} is too long for a maze, which has at most {MAX_SIDE} lines and columns.")
-    return parse_maze(text, str(layout))
+    path = shipped.get(layout, layout) if isinstance(layout, str) else layout
+    return parse_maze(read_text(path, "maze", 25 * MAX_SIDE**2, advice), str(layout))
 
 
 def parse_maze(text: str, name: str = "maze") -> Maze:
-    """Blank lines around the maze and spaces at the end of a line are ignored."""
+    """Blank lines and indentation around the maze, and spaces at the end of a line, are ignored."""
     blank = text[: len(text) - len(text.lstrip())].count("\n")
-    lines = [line.rstrip() for line in text.rstrip().split("\n")[blank:]]
+    written, lines = (
+        [line.rstrip() for line in form.rstrip().split("\n")[blank:]] or [""] for form in (text, textwrap.dedent(text))
+    )
+    indent = len(written[0]) - len(lines[0])
 
     def refusal(row: int, column: int, fault: str) -> InputError:
-        return InputError(f"{name}, line {blank + row + 1}, column {column + 1}: {fault}")
+        return InputError(f"{name}, line {blank + row + 1}, column {indent + column + 1}: {fault}")
 
     width = len(lines[0])
     for row, line in enumerate(lines):
@@ -94,6 +92,8 @@ def parse_maze(text: str, name: str = "maze") -> Maze:
 
 
 def _symbol_fault(symbol: str, row: int, column: int, on_edge: bool) -> str | None:
+    if symbol == "\t":
+        return "a tab has no fixed width. Use a space for each cell of floor."
     if symbol not in SYMBOLS:
         return f"{symbol!r} is no part of a maze. Use % (wall), a space, . (dot), o (capsule), P (Pacman) or G (ghost)."
     if max(row, column) >= MAX_SIDE:

@@ -1,0 +1,64 @@
+import sys
+from contextlib import suppress
+
+import gymnasium as gym
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bellmark as bm
+from bellmark.cli import options
+from bellmark.cli.sources import column_names
+
+OWN = """
+import gymnasium as gym
+import bellmark as bm
+from bellmark.worlds.river import RiverSwim
+
+class Taxi(RiverSwim): ...
+class Creek(RiverSwim): ...
+gym.register("Creek-v3", Creek, max_episode_steps=7)
+shop = bm.MDP.from_function(0, ["sell"], lambda state, action: [(1, 0, 2)], gamma=0.5)
+"""
+
+
+@pytest.fixture
+def own(tmp_path, monkeypatch):
+    (tmp_path / "own_worlds.py").write_text(OWN)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    yield tmp_path / "own_worlds.py"
+    sys.modules.pop("own_worlds", None)
+    gym.registry.pop("Creek-v3", None)
+
+
+def test_a_users_class_is_not_taken_for_an_id_of_the_same_name(own):
+    assert options.environment(f"{own}:Taxi") is sys.modules["own_worlds"].Taxi
+    assert options.environment("own_worlds:Creek") == options.environment(f"{own}:Creek-v3") == "own_worlds:Creek-v3"
+    with pytest.raises(bm.InputError, match=r"own_worlds\.py:NAME"):
+        options.environment(str(own))
+
+
+def test_a_model_in_a_module(own, command):
+    summary = command("solve", f"{own}:shop").out
+    assert "1 state, 1 action, 1 transition\n" in summary
+    assert "Start value   4\n" in summary
+    assert command("solve", f"{own}:shop", "--gamma", 1, "--horizon", "1e1", "--json").json["start_value"] == 20
+
+
+def test_a_grid_is_shown_as_one(command):
+    assert "0.705 ↑  0.655 ←  0.611 ←  0.388 ←" in command("solve", "bellmark/FourByThree-v0").out
+
+
+def test_several_columns_in_one_option():
+    assert column_names(["State=age,ward, next-state=a,b"]) == {"state": "age,ward", "next_state": "a,b"}
+
+
+def test_version(command):
+    assert command("--version").out.startswith("bellmark 0.")
+
+
+@given(st.lists(st.lists(st.sampled_from([*"-=,.()[]{}'\\\0 1ex", "--", "no-", "{[]}"]), max_size=8).map("".join)))
+def test_any_option_is_read_or_refused(texts):
+    for read in (lambda: options.keywords("--x", texts), lambda: options.settings(texts, several=True)):
+        with suppress(bm.InputError):
+            assert all(isinstance(key, str) for key in read())
