@@ -18,6 +18,8 @@ TILT, CLIMB = math.radians(35), 2.0
 MOVES = ((0, 0, 0), (1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, 1), (0, 0, -1))
 """Each action's lean forwards, lean to the left, and climb."""
 GATE_REWARD, FAILURE_REWARD, SECOND_REWARD = 5.0, -10.0, -2.0
+FINISH_REWARD = 25.0
+"""Without it, a crash near the end would lose so little that the best score would come from risking one."""
 MARGIN = 6.0
 """How far the hall reaches beyond the outermost gates."""
 
@@ -37,8 +39,8 @@ class Drone(gym.Env[Array, Any]):
     | 13, 14 | height above the floor, and gates still to pass |
 
     The race is lost by touching a gate or the floor, flying past the next gate, or leaving the hall. The reward is
-    −10 for that, 5 for a gate, −2 for a second, and 1 for each metre by which the rest of the lap gets shorter.
-    Metres that are gained twice were lost in between, so neither circling nor waiting pays.
+    −10 for that, 5 for a gate, 25 for the finish, −2 for a second, and 1 for each metre by which the rest of the lap
+    gets shorter. Metres that are gained twice were lost in between, so neither circling nor waiting pays.
 
     `course` lists the gates as (x, y, z) or (x, y, z, heading in degrees). Each reset moves them a little.
     """
@@ -83,7 +85,7 @@ class Drone(gym.Env[Array, Any]):
         self.trail.append(self.body.data.qpos[:3].tolist())
         self._referee(hit)
         self._over = self.finished or bool(self._failure)
-        reward = metres - self._metres_left() + GATE_REWARD * (self.passed - passed)
+        reward = metres - self._metres_left() + GATE_REWARD * (self.passed - passed) + FINISH_REWARD * self.finished
         reward += SECOND_REWARD * TICKS * TICK + FAILURE_REWARD * bool(self._failure)
         return self._observation(), reward, self._over, False, self._info()
 
