@@ -15,7 +15,7 @@ from bellmark.planning.exact import policy_values
 
 PROBLEMS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "problems.py"))
 garnet, maze, inventory, queues, replacement = PROBLEMS["FAMILIES"].values()
-assemble, shuffled = PROBLEMS["_assemble"], PROBLEMS["shuffled"]
+assemble, shuffled = PROBLEMS["assemble"], PROBLEMS["shuffled"]
 
 
 def ring(n=3000):

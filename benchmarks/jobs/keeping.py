@@ -1,0 +1,162 @@
+"""Saving, loading, reports and sweeps"""
+
+import io
+import json
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import polars as pl
+
+import bellmark as bm
+from jobs import Job, case, stored
+from jobs.inputs import log_file, model_file, model_of, ward
+from jobs.simulators import CATCH, LARGE_LAKE, SMALL_LAKE
+
+RESULTS = {  # for the small input and the large: its size, and the command that makes it
+    "solution": lambda large: (
+        "250,000 states",
+        lambda: bm.solve(model_of(ward(500 if large else 5, 0.5))),
+        f"solve {model_file(ward, 500 if large else 5)} --gamma 0.5",
+    ),
+    "table": lambda large: (
+        "10,000 states",
+        lambda: bm.train(LARGE_LAKE if large else SMALL_LAKE, steps=10**6, seed=0),
+        f"train {LARGE_LAKE if large else SMALL_LAKE} --steps 1e6 --seed 0",
+    ),
+    "DQN": lambda large: (
+        "3,000 images",
+        lambda: bm.train(CATCH, steps=3000 if large else 100, seed=0),
+        None,
+    ),
+    "estimate": lambda large: (
+        "3,000,000 rows",
+        lambda: bm.fit(log_file(3_000_000 if large else 1000), gamma=0.95),
+        f"fit {log_file(3_000_000 if large else 1000)} --gamma 0.95",
+    ),
+}
+
+
+def folder(kind, large):
+    return stored(f"{kind}-{large}", lambda path: RESULTS[kind](large)[1]().save(path))
+
+
+def arrays(path, part="*"):
+    return [dict(np.load(file)) for file in path.glob(f"{part}-*.npz")]
+
+
+@case("save an estimate", "`np.savez` and `write_csv` of the same data", "estimate")
+@case("save a DQN run", "`np.savez` and `write_csv` of the same data", "DQN")
+@case("save a tabular run", "`np.savez` and `write_csv` of the same data", "table")
+@case("save a solution", "`np.savez` and `write_csv` of the same data", "solution")
+def save(large, kind):
+    (size, make, command), path = RESULTS[kind](large), folder(kind, large)
+    result, parts, frame = make(), arrays(path), pl.read_csv(next(path.glob("*.csv")))
+
+    def yardstick():
+        for number, part in enumerate(parts):
+            np.savez(f"plain-{number}.npz", **part)
+        frame.write_csv("plain.csv")
+
+    command = command and f"{command} --out saved --overwrite"
+    return Job(size, lambda: result.save("saved", overwrite=True), yardstick, command)
+
+
+@case("load an estimate", "`np.load` and `json.loads`", "estimate")
+@case("load a DQN run", "`np.load` and `json.loads`", "DQN")
+@case("load a tabular run", "`np.load` and `json.loads`", "table")
+@case("load a solution", "`np.load` and `json.loads`", "solution")
+def load(large, kind):
+    path = folder(kind, large)
+
+    def yardstick():
+        return json.loads((path / "manifest.json").read_bytes()), json.loads(
+            arrays(path, "result")[0]["tree"].tobytes()
+        )
+
+    return Job(RESULTS[kind](large)[0], lambda: bm.load(path), yardstick)
+
+
+@case("resume a finished run", "making the environment and grading the policy")
+def resume(large):
+    path, env = folder("table", large), LARGE_LAKE if large else SMALL_LAKE
+    return Job(
+        "10,000 states",
+        lambda: bm.resume(path, import_modules=True),
+        lambda: bm.evaluate(path, env),
+        f"resume {path} --import-modules",
+    )
+
+
+def plot(panels):
+    from matplotlib.figure import Figure
+
+    for _ in range(panels):
+        figure = Figure()
+        figure.subplots().plot(np.arange(50))
+        figure.savefig(io.BytesIO(), format="svg")
+
+
+@case("report on an estimate", "loading, gzipped JSON, and as many bare plots", "estimate")
+@case("report on a run", "loading, gzipped JSON, and as many bare plots", "table")
+@case("report on a solution", "loading, gzipped JSON, and as many bare plots", "solution")
+def show(large, kind):
+    import gzip
+
+    path = folder(kind, large)
+
+    def yardstick():
+        Path("plain.html").write_bytes(gzip.compress(bm.load(path).to_frame().write_json().encode(), 1))
+        plot((path / "report.html").read_text().count("<img"))
+
+    return Job(RESULTS[kind](large)[0], lambda: bm.show(path), yardstick, f"show {path}")
+
+
+@case("play", "drawing the frames and saving them with Pillow")
+def play(large):
+    from PIL import Image
+
+    env, steps = "CliffWalking-v1", 300 if large else 10
+    path = stored("cliff", lambda path: bm.train(env, steps=10, seed=0, out=path))  # so short that it never arrives
+
+    def yardstick():
+        cliff, policy, frames = gym.make(env, render_mode="rgb_array"), bm.load(path).policy, []
+        observation, _ = cliff.reset()
+        for _ in range(steps):
+            frames.append(Image.fromarray(cliff.render()))
+            observation = cliff.step(policy(observation))[0]
+        frames[0].save("plain.gif", save_all=True, append_images=frames[1:])
+
+    return Job(f"{steps} frames", lambda: bm.play(path, steps=steps), yardstick, f"play {path} --steps {steps}")
+
+
+@case("sweep", "a loop over `train`")
+def sweep(large):
+    seeds, alphas = 50 if large else 3, [0.05, 0.5]
+
+    def yardstick():  # the leader is trained again on fresh seeds
+        return [
+            bm.train(SMALL_LAKE, alpha=alpha, seed=k, steps=20_000) for alpha in (*alphas, 0.5) for k in range(seeds)
+        ]
+
+    return Job(
+        f"{3 * seeds} runs",
+        lambda: bm.sweep(SMALL_LAKE, alpha=alphas, seeds=seeds, steps=20_000, workers=1),
+        yardstick,
+        f"sweep {SMALL_LAKE} --alpha 0.05,0.5 --seeds {seeds} --steps 20000 --workers 1",
+    )
+
+
+@case("compare", "loading each run, and SciPy's bootstrap")
+def compare(large):
+    from scipy.stats import bootstrap, trim_mean
+
+    settings = {"alpha": [0.05, 0.5], "seeds": 100 if large else 3, "steps": 2000, "workers": 1}
+    path = stored(f"sweep-{large}", lambda path: bm.sweep(SMALL_LAKE, **settings, out=path))
+
+    def yardstick():
+        for variant in filter(Path.is_dir, path.iterdir()):
+            scores = [bm.load(run).grade.score for run in variant.iterdir()]
+            bootstrap([scores], lambda drawn, axis: trim_mean(drawn, 0.25, axis), n_resamples=2000, method="basic")
+
+    return Job(f"{2 * settings['seeds']} runs", lambda: bm.compare(path), yardstick, f"compare {path}")
