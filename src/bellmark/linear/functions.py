@@ -124,6 +124,7 @@ class FunctionFeatures(Features):
             from bellmark.core.labels import spelled
 
             name = spelled(key)
+        name = key if isinstance(key, str) else spelled(key)
         if name not in self._positions:
             if self.frozen:
                 return -1

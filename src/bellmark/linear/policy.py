@@ -9,6 +9,7 @@ from gymnasium import Space
 from bellmark.core.arrays import Array, Floats, State
 from bellmark.core.errors import InputError
 from bellmark.envs.actions import Actions
+from bellmark.envs.masks import allowed, required_mask
 from bellmark.envs.observations import unbatched
 from bellmark.linear.features import Features
 from bellmark.linear.rules import q_values
@@ -41,13 +42,8 @@ class LinearPolicy(LearnedPolicy):
 
     def q(self, observation: Any, mask: Any = None) -> Floats:
         """Q(s, a) for each action, and −∞ for one that the mask forbids."""
-        if mask is None and isinstance(observation, dict) and self._masked:
-            mask = observation.get("action_mask")
-        if mask is None and self._masked:
-            raise InputError('The policy was trained with masks. Call it as policy(observation, info["action_mask"]).')
-        legal = self._all_legal if mask is None else self.actions.legal(mask)
-        if True not in legal.tolist():
-            raise InputError("The mask allows no action.")
+        mask = required_mask(observation, mask) if self._masked else mask
+        legal = self._all_legal if mask is None else allowed(self.actions, mask)
         active, q = self.features.encode(observation, legal), np.empty(self.actions.n)
         if not len(self.weights):  # training never met a feature
             return np.where(legal, 0.0, -np.inf)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bellmark.core.arrays import Floats
+from bellmark.core.errors import InputError
 from bellmark.sweeps.statistics import beats, interquartile_mean, interval
 from bellmark.sweeps.trials import Trial
 
@@ -155,7 +156,10 @@ class Comparison:
 
         path = Path(path).expanduser()
         if path.suffix.lower() != ".html":
-            drawn(panels(self), Figure).savefig(path, dpi=130)
+            try:
+                drawn(panels(self), Figure).savefig(path, dpi=130)
+            except OSError as error:
+                raise InputError(f"{path} cannot be written ({error.strerror}).") from None
             return path
         settings = {variant: trials[0].settings for variant, trials in self.trials.items()}
         return write_page(page(verdict(self), panels(self), tables(self), settings), path)

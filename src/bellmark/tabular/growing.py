@@ -6,6 +6,7 @@ import numpy as np
 
 from bellmark.core.arrays import Array, Bools, Floats, Ints, State
 from bellmark.core.errors import InputError
+from bellmark.core.graphs import graph, steps_from
 from bellmark.core.jit import hot
 from bellmark.core.rows import Indices, Rows, offsets
 from bellmark.planning.backups import action_value
@@ -111,16 +112,14 @@ class Model(NamedTuple):
 
 def _lasting(state: Ints, after: Ints, ended: int) -> Bools:
     """The states from which some path reaches the ending or a loop."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components, dijkstra
+    from scipy.sparse.csgraph import connected_components
 
     if (np.bincount(np.r_[state, ended], minlength=ended + 1) > 0)[after].all():
         return np.bincount(np.r_[state, ended]) > 0
-    edges = (after.astype(np.int32), state.astype(np.int32))
-    backwards = coo_array((np.ones(len(state)), edges), shape=(ended + 1, ended + 1)).tocsr()
+    backwards = graph(after, state, ended + 1)
     component = connected_components(backwards, connection="strong")[1]
     goals = np.unique(np.r_[state[component[state] == component[after]], ended])
-    return dijkstra(backwards, indices=goals, unweighted=True, min_only=True) < np.inf
+    return steps_from(goals, backwards) < np.inf
 
 
 @hot

@@ -10,6 +10,7 @@ from gymnasium import Space, spaces
 from bellmark.core.arrays import Array, Bools, Floats, State
 from bellmark.core.errors import InputError
 from bellmark.envs.actions import Actions
+from bellmark.envs.masks import allowed
 from bellmark.envs.observations import key_function, keys_array, keys_from, unbatched
 from bellmark.loop.agent import LearnedPolicy
 
@@ -62,9 +63,7 @@ class TablePolicy(LearnedPolicy):
             mask = observation.get("action_mask")
         if mask is None:
             return self.actions[self.choices[position]]
-        legal = self.actions.legal(mask)
-        if not legal.any():
-            raise InputError("The mask allows no action.")
+        legal = allowed(self.actions, mask)
         return self.actions[int(np.where(legal, self._q[position], -np.inf).argmax())]
 
     def batch(self, observations: Any, masks: Any = None, *, step: int = 0) -> Array:

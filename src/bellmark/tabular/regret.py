@@ -7,6 +7,7 @@ import numpy as np
 
 from bellmark.core.arrays import Floats, Ints
 from bellmark.core.errors import InputError
+from bellmark.core.graphs import graph, steps_from
 from bellmark.envs.table import Table, legal_model
 from bellmark.planning.backups import action_values
 from bellmark.planning.exact import optimal_values, policy_values
@@ -43,15 +44,10 @@ class Optimum:
 
     @cached_property
     def _reachable(self) -> Ints:
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import dijkstra
-
         rows, start = self.mdp.rows, self.mdp.start
         assert start is not None
-        edges = np.repeat(self._states, np.diff(rows.first_outcome)).astype(np.int32), rows.next_state.astype(np.int32)
-        graph = coo_array((rows.probability, edges), shape=(rows.n_states, rows.n_states)).tocsr()
-        distance = dijkstra(graph, indices=np.flatnonzero(start), unweighted=True, min_only=True)
-        return np.flatnonzero((distance < np.inf) & (np.diff(rows.first_pair) > 0))
+        links = graph(np.repeat(self._states, np.diff(rows.first_outcome)), rows.next_state, rows.n_states)
+        return np.flatnonzero((steps_from(np.flatnonzero(start), links) < np.inf) & ~rows.terminal())
 
     def greedy_score(self, time_limit: int | None) -> float:
         """The score of a policy that is greedy for Q*."""

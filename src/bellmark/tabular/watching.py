@@ -10,7 +10,7 @@ import numpy as np
 from bellmark.core.arrays import Floats
 from bellmark.core.experience import Experience
 from bellmark.core.mdp import MDP
-from bellmark.core.policy import FixedPolicy, Policy
+from bellmark.core.policy import Policy
 from bellmark.core.random import new_stream
 from bellmark.envs.table import Table
 from bellmark.grading.exact import exact_values
@@ -36,8 +36,7 @@ def on_table(
 ) -> tuple[TableDriver, Floats] | None:
     """A compiled driver for the policy and its true V^π, unless only asking it at each step tells what it does."""
     mdp: MDP = replace(table.mdp, gamma=gamma)
-    timed = isinstance(policy, FixedPolicy) and policy.choices.ndim == 2
-    values = None if timed else exact_values(policy, mdp, None, legal=table.legal)
+    values = None if policy.horizon else exact_values(policy, mdp, None, legal=table.legal)
     choices = None if values is None else choices_of(policy, mdp, table.legal)
     if values is None or choices is None:
         return None
