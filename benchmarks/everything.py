@@ -9,6 +9,7 @@ Times are processor seconds, user and system together. Each case runs in process
 """
 
 import argparse
+import gc
 import importlib
 import json
 import os
@@ -33,6 +34,7 @@ START_UP = ("--help", "solve fishery-20.csv --gamma 0.95", "fit log-1000.csv --g
 
 
 def seconds(task: Callable[[], object]) -> float:
+    gc.collect()
     start = time.process_time()
     task()
     return time.process_time() - start
@@ -43,11 +45,14 @@ def megabytes(entry: str) -> float:
 
 
 def race(job: jobs.Job, enough: float) -> dict:
-    """The best time of each side. They take turns, up to five, until `enough` seconds are spent."""
+    """The best time of each side. They take turns, up to five, until `enough` seconds are spent.
+
+    A first turn is slow to get its memory, which only a long job can ignore.
+    """
     Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
     before, ours = megabytes("VmRSS"), [seconds(job.ours)]
     memory, plain = megabytes("VmHWM") - before, [seconds(job.plain)]
-    while len(ours) < 5 and sum(ours) + sum(plain) < enough:
+    while len(ours) < 5 and sum(ours) + sum(plain) < (enough if len(ours) > 1 else 5):
         ours.append(seconds(job.ours))
         plain.append(seconds(job.plain))
     return {"ours": min(ours) / job.calls, "plain": min(plain) / job.calls, "memory": memory}
@@ -75,7 +80,8 @@ def in_child(task: str, module: str = "", name: str = "") -> object:
     if jobs.written:  # the memory that making them left free would hide the job's own
         return None
     small.ours(), small.plain()
-    figures = {"small": race(small, 0.2), "large": race(large, 1.5)}
+    gc.freeze()  # or each side would pay for the other's libraries at every collection
+    figures = {"small": race(small, 0.2), "large": race(large, 1)}
     return figures | {"size": large.size, "commands": [small.command, large.command]}
 
 

@@ -1,6 +1,8 @@
 import copy
 import math
+import pickle
 import re
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -190,3 +192,16 @@ def test_bad_settings_are_refused(kind, settings, message):
 def test_slips_by_hand_are_refused(call, message):
     with pytest.raises(bm.InputError, match=re.escape(message)):
         call(QLearning(gamma=1).by_hand(["up", "down"]))
+
+
+@pytest.mark.parametrize("settings", VARIANTS)
+def test_a_learner_by_hand_goes_on_alike_after_pickling(settings):
+    def go_on(learner):
+        for step in range(300):
+            action = learner.act(step % 7)
+            learner.update(step % 7, action, (step + action) % 3, (step + 1) % 7)
+        return learner.q
+
+    go_on(learner := replace(settings, gamma=0.9).by_hand(3, seed=0))
+    twin = pickle.loads(pickle.dumps(learner))
+    assert go_on(twin) == go_on(learner)

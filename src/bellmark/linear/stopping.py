@@ -10,6 +10,7 @@ from bellmark.core.policy import Policy
 from bellmark.grading.episodes import Effort
 from bellmark.grading.judge import Judge
 
+_NO_PROGRESS = "more steps brought too little"
 MOST_STEPS = 2_000_000
 _FEWEST_STEPS = 50_000
 _PATIENCE = 3  # a plateau is a run this many times as long as it was at the last gain
@@ -37,7 +38,7 @@ class Stopping:
         if goal is not None and score - _SURE * error >= goal - 1e-9 * abs(goal):
             return score, "the policy reaches the reward threshold" if exact is None else "the policy is optimal"
         if not math.isfinite(score):  # an exact grade of a policy that never ends
-            return None, "more steps brought too little" if steps >= MOST_STEPS else None
+            return None, _NO_PROGRESS if steps >= MOST_STEPS else None
         return score, self._plateau(score, error, steps, goal)
 
     def _plateau(self, score: float, error: float, steps: int, goal: float | None) -> str | None:
@@ -48,7 +49,7 @@ class Stopping:
         patience = max(_FEWEST_STEPS, _PATIENCE * self.gained_at) * (1 if goal is None else _PATIENCE)
         at_its_best = score >= self.best - max(noise, 0.01 * abs(self.best))
         if steps >= min(MOST_STEPS, patience * (1 if at_its_best else _PATIENCE)):
-            return "more steps brought too little"
+            return _NO_PROGRESS
         return None
 
     def state(self) -> State:

@@ -73,8 +73,15 @@ def policy_iteration(
             ending = terminating(bellman.rows, current.policy, policy)
             current = current if (ending == current.policy).all() else bellman.following(values, ending)
         progress = Progress(progress.rounds + 1, np.count_nonzero(current.policy != policy) / bellman.n, stale)
-        if stale > (4 if not progress.changed else 20 if least < blur * current.noise else 100 + bellman.n):
+        if stale > _patience(progress, least < blur * current.noise, bellman.n):
             return
+
+
+def _patience(progress: Progress, near_rounding: bool, n_states: int) -> int:
+    """How many rounds may pass without a new low of the residual."""
+    if not progress.changed:  # only the evaluation is being repeated
+        return 4
+    return 20 if near_rounding else 100 + n_states  # otherwise news may still be crossing the model, a state a round
 
 
 def _exact_evaluation(bellman: Bellman) -> Evaluate:

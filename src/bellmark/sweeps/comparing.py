@@ -10,7 +10,7 @@ from bellmark.store import folder
 from bellmark.sweeps import keeping
 from bellmark.sweeps.comparison import Comparison
 from bellmark.sweeps.trials import Trial, read_trial, trial_of
-from bellmark.sweeps.variants import spelled
+from bellmark.sweeps.variants import setting_text
 from bellmark.verbs.kept_runs import manifest_of
 from bellmark.verbs.run import Run
 
@@ -80,10 +80,10 @@ def _names(trials: list[Trial]) -> list[str]:
 
     for trial in trials:
         for name, value in trial.settings.items():
-            values.setdefault(group(trial, name), set()).add(spelled(value))
+            values.setdefault(group(trial, name), set()).add(setting_text(value))
     names = []
     for trial in trials:
         differing = {name: value for name, value in trial.settings.items() if len(values[group(trial, name)]) > 1}
-        shown = [f"{name}={spelled(value)}" for name, value in differing.items() if value is not None]
+        shown = [f"{name}={setting_text(value)}" for name, value in differing.items() if value is not None]
         names.append(" ".join([trial.settings["agent"], *shown]))
     return names

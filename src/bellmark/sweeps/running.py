@@ -21,7 +21,7 @@ from bellmark.sweeps import keeping
 from bellmark.sweeps.comparison import Comparison, Failure
 from bellmark.sweeps.executors import executor
 from bellmark.sweeps.trials import Trial, read_trial, trial_of
-from bellmark.sweeps.variants import Variant, spelled, variants
+from bellmark.sweeps.variants import Variant, setting_text, variants
 from bellmark.verbs.keeping import fields_of
 from bellmark.verbs.kept_runs import contents, manifest_of
 from bellmark.verbs.train import train
@@ -77,7 +77,9 @@ def sweep(
     with ExitStack() as stack:
         path = None if out is None else stack.enter_context(folder.held(out))
         if path:
-            keeping.open_sweep(path, {name: v if is_plain(v) else spelled(v) for name, v in shared.items()}, chosen)
+            keeping.open_sweep(
+                path, {name: v if is_plain(v) else setting_text(v) for name, v in shared.items()}, chosen
+            )
         runner = _Runner(*stack.enter_context(executor(workers, cluster)), shared, path, progress)
         trials = runner.train(chosen, keeping.SEED, chosen_seeds)
         comparison = Comparison(next((trial.env for group in trials.values() for trial in group), env_name), trials)

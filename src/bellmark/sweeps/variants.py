@@ -63,10 +63,10 @@ def variants(agents: Any, settings: Mapping[str, Any], task: Task, budget: Budge
 def _name(agent: AgentSettings) -> str:
     values = {field.name: getattr(agent, field.name) for field in fields(agent)}
     changed = [field.name for field in fields(agent) if values[field.name] != field.default]
-    return " ".join([agent.name, *(f"{name}={spelled(values[name])}" for name in changed)])
+    return " ".join([agent.name, *(f"{name}={setting_text(values[name])}" for name in changed)])
 
 
-def spelled(value: Any) -> str:
+def setting_text(value: Any) -> str:
     """A setting in a variant's name. A function or a network goes by its own name or its class's."""
     if callable(value):
         return getattr(value, "__name__", type(value).__name__)

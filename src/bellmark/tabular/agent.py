@@ -9,10 +9,10 @@ from bellmark.core.arrays import State
 from bellmark.core.errors import InputError
 from bellmark.core.experience import Experience
 from bellmark.core.policy import FixedPolicy
-from bellmark.envs.observations import keys_array
 from bellmark.grading.episodes import Effort
 from bellmark.grading.grade import Grade
 from bellmark.loop.agent import Agent, Setup
+from bellmark.tabular.keys import as_array
 from bellmark.tabular.learner import Learner
 from bellmark.tabular.model_based import ModelLearner
 from bellmark.tabular.policy import TablePolicy
@@ -103,7 +103,7 @@ class TabularAgent(Agent):
 
     def findings(self) -> dict[str, Any]:
         """Row k of `q` and `visits` is for `states[k]`. For a Discrete space those are all its states, in order."""
-        keys, space = keys_array(self.driver.keys), self.task.observation_space
+        keys, space = as_array(self.driver.keys), self.task.observation_space
         tables = self.learner.findings()
         found: dict[str, Any] = {name: table[: len(keys)].copy() for name, table in tables.items()} | {"states": keys}
         if isinstance(space, spaces.Discrete) and space.n * self.task.actions.n <= _MOST_CELLS_IN_FULL:

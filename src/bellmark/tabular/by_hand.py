@@ -49,6 +49,13 @@ class ByHand:
         self._room = 0
         self._chosen: tuple[int, int] | None = None  # a state and the action for it. SARSA has learned from that action
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_begin", "_step")}  # machine code
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._begin, self._step = self._learner.kernels()
+
     def act(self, state: Any, mask: Any = None) -> Any:
         """The action to take, exploring as the settings say."""
         position = self._enter(state, mask)

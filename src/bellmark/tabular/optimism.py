@@ -16,7 +16,7 @@ ExplorationFunction = Callable[[float, int], float]
 
 _SIGNATURE = numba.float64(numba.float64, numba.int64)
 _STAKE, _GATHERED = range(2)
-_ALIVE: list[Any] = []  # kernels hold only the address of a user's function
+_COMPILED: dict[int, tuple[ExplorationFunction, Any]] = {}  # by address, which is all that kernels hold of a function
 
 
 class Optimism(NamedTuple):
@@ -29,6 +29,14 @@ class Optimism(NamedTuple):
     def new(cls, bonus: float | ExplorationFunction | None, n_actions: int) -> "Optimism":
         k, address = (0.0, _compile(bonus)) if callable(bonus) else (-1.0 if bonus is None else bonus, 0)
         return cls(k, address, np.zeros(2), np.zeros(n_actions))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An address means nothing in another process, so the function travels in its place."""
+        return _rebuilt, (self.k, _COMPILED[self.address][0] if self.address else None, self.seen, self.scores)
+
+
+def _rebuilt(k: float, function: ExplorationFunction | None, seen: Floats, scores: Floats) -> Optimism:
+    return Optimism(k, _compile(function) if function else 0, seen, scores)
 
 
 @hot
@@ -78,7 +86,7 @@ def _compile(function: ExplorationFunction) -> int:
             "The exploration function cannot be compiled. It must take a value and a count, as in "
             "`lambda v, n: v + 2 / math.sqrt(n)`, and use only numbers, `math` and NumPy."
         ) from error
-    _ALIVE.append(code)
+    _COMPILED[code.address] = function, code
     return code.address
 
 

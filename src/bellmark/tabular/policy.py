@@ -11,8 +11,9 @@ from bellmark.core.arrays import Array, Bools, Floats, State
 from bellmark.core.errors import InputError
 from bellmark.envs.actions import Actions
 from bellmark.envs.masks import allowed
-from bellmark.envs.observations import key_function, keys_array, keys_from, unbatched
+from bellmark.envs.observations import unbatched
 from bellmark.loop.agent import LearnedPolicy
+from bellmark.tabular.keys import as_array, from_array, packed_key_function, unpacked
 
 if TYPE_CHECKING:
     import polars as pl
@@ -41,7 +42,7 @@ class TablePolicy(LearnedPolicy):
 
     @cached_property
     def _key(self) -> Any:
-        return key_function(self.space)
+        return packed_key_function(self.space)
 
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
@@ -84,7 +85,7 @@ class TablePolicy(LearnedPolicy):
 
         choices = self.choices[:-1]
         values = self._q[np.arange(len(choices)), choices]
-        states, actions = list(self.keys), [self.actions.labels[choice] for choice in choices.tolist()]
+        states, actions = [*map(unpacked, self.keys)], [self.actions.labels[choice] for choice in choices.tolist()]
         columns = {
             "state": _cells(states),
             "action": _cells(actions),
@@ -93,11 +94,11 @@ class TablePolicy(LearnedPolicy):
         return pl.DataFrame(columns, nan_to_null=True).sort("state")
 
     def state(self) -> State:
-        return {"keys": keys_array(self.keys), "q": self._q[:-1], "legal": self._legal[:-1]}
+        return {"keys": as_array(self.keys), "q": self._q[:-1], "legal": self._legal[:-1]}
 
     @classmethod
     def from_state(cls, state: State, observation_space: Space[Any], action_space: Space[Any]) -> Self:
-        return cls(observation_space, Actions(action_space), keys_from(state["keys"]), state["q"], state["legal"])
+        return cls(observation_space, Actions(action_space), from_array(state["keys"]), state["q"], state["legal"])
 
 
 def _cells(labels: list[Any]) -> list[Any]:

@@ -8,8 +8,8 @@ import numpy as np
 from bellmark.core.arrays import Bools, State
 from bellmark.core.errors import InputError
 from bellmark.core.experience import Experience
-from bellmark.envs.observations import key_function, keys_array, keys_from
 from bellmark.envs.simulator import Simulator
+from bellmark.tabular.keys import as_array, from_array, packed_key_function
 from bellmark.tabular.learner import Actor
 from bellmark.tabular.sampling import (
     ACTION,
@@ -30,7 +30,7 @@ class EnvDriver:
 
     def __init__(self, learner: Actor, simulator: Simulator) -> None:
         self.learner, self.simulator, self.tally = learner, simulator, Tally.new()
-        self._key = key_function(simulator.env.observation_space)
+        self._key = packed_key_function(simulator.env.observation_space)
         self._positions: dict[Hashable, int] = {}
         self._masks: dict[int, Any] = {}  # each state's latest, in a form that is quick to compare
         self._room = 0
@@ -96,7 +96,8 @@ class EnvDriver:
     def _add(self, key: Hashable) -> int:
         state = self._positions[key] = len(self._positions)
         if state == self._room:
-            most = self.learner.most_cells // (self.simulator.actions.n + np.size(key))  # type: ignore[arg-type]
+            words = len(key) // 8 if isinstance(key, bytes) else np.size(key)  # type: ignore[arg-type]
+            most = self.learner.most_cells // (self.simulator.actions.n + words)
             if state >= most:
                 raise InputError(
                     f"The table has met {state:,} different states, which is its limit for this environment. "
@@ -115,10 +116,10 @@ class EnvDriver:
             raise InputError(f"The mask allows no action {self.simulator.where()}, but the episode has not ended.")
 
     def state(self) -> State:
-        own = {"keys": keys_array(self.keys), "room": self._room, "simulator": self.simulator.state()}
+        own = {"keys": as_array(self.keys), "room": self._room, "simulator": self.simulator.state()}
         return self.tally._asdict() | own
 
     def restore(self, state: State) -> bool:
         self.tally.counts[:], self.tally.sums[:], self._room = state["counts"], state["sums"], state["room"]
-        self._positions = {key: position for position, key in enumerate(keys_from(state["keys"]))}
+        self._positions = {key: position for position, key in enumerate(from_array(state["keys"]))}
         return self.simulator.restore(state["simulator"])

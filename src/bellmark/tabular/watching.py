@@ -17,6 +17,7 @@ from bellmark.grading.exact import exact_values
 from bellmark.grading.weights import choices_of, weigh
 from bellmark.loop.budget import Budget
 from bellmark.tabular.following import TableFollower
+from bellmark.tabular.keys import unpacked
 from bellmark.tabular.numbering import Numbering
 from bellmark.tabular.passive import Passive
 from bellmark.tabular.sampling import EPISODES, STEPS, TableDriver
@@ -63,7 +64,7 @@ def watch(
         driver.advance(len(log.state), (budget.episodes or sys.maxsize) - episodes, log)
         taken, (steps, episodes) = steps, driver.tally.counts[[STEPS, EPISODES]].tolist()
         for key in driver.keys[len(learner.states) :]:
-            learner.states(names[key] if names else key)  # type: ignore[call-overload]
+            learner.states(names[key] if names else unpacked(key))  # type: ignore[call-overload]
         learner.learn(Experience._make(column[: steps - taken] for column in log))
         cut_off += int(np.count_nonzero(log.truncated & ~log.terminated))
         if steps == due or budget.spent(steps, episodes) >= 1:
