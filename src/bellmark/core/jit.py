@@ -24,7 +24,7 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
     """A decorator like `numba.njit(**options)`. Its kernels release the GIL and are cached."""
 
     def decorate(function: Function) -> Function:
-        dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
         users_folder = numba.config.CACHE_DIR
         root = Path(users_folder or platformdirs.user_cache_dir("bellmark"))
         numba.config.CACHE_DIR = str(root / _fingerprint(function.__module__.removeprefix("bellmark.")))
