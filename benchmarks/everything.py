@@ -15,6 +15,7 @@ import json
 import os
 import pty
 import re
+import resource
 import shutil
 import subprocess
 import sys
@@ -34,10 +35,13 @@ START_UP = ("--help", "solve fishery-20.csv --gamma 0.95", "fit log-1000.csv --g
 
 
 def seconds(task: Callable[[], object]) -> float:
+    def clock() -> float:
+        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
     gc.collect()
-    start = time.process_time()
+    start = clock()
     task()
-    return time.process_time() - start
+    return clock() - start
 
 
 def megabytes(entry: str) -> float:

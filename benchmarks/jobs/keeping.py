@@ -1,6 +1,7 @@
 """Saving, loading, reports and sweeps"""
 
 import io
+import itertools
 import json
 from pathlib import Path
 
@@ -25,8 +26,8 @@ RESULTS = {  # for the small input and the large: its size, and the command that
         f"train {LARGE_LAKE if large else SMALL_LAKE} --steps 1e6 --seed 0",
     ),
     "DQN": lambda large: (
-        "3,000 images",
-        lambda: bm.train(CATCH, steps=3000 if large else 100, seed=0),
+        "500 images",
+        lambda: bm.train(CATCH, steps=500 if large else 100, seed=0),
         None,
     ),
     "estimate": lambda large: (
@@ -77,14 +78,16 @@ def load(large, kind):
     return Job(RESULTS[kind](large)[0], lambda: bm.load(path), yardstick)
 
 
-@case("resume a finished run", "making the environment and grading the policy")
+@case("resume for one more step", "training for one step, with `out=`")
 def resume(large):
-    path, env = folder("table", large), LARGE_LAKE if large else SMALL_LAKE
+    env = LARGE_LAKE if large else SMALL_LAKE
+    path = stored(f"resumed-{large}", lambda path: bm.train(env, steps=10**6, seed=0, out=path))
+    steps = itertools.count(bm.load(path).steps + 1)
     return Job(
         "10,000 states",
-        lambda: bm.resume(path, import_modules=True),
-        lambda: bm.evaluate(path, env),
-        f"resume {path} --import-modules",
+        lambda: bm.resume(path, steps=next(steps), import_modules=True),
+        lambda: bm.train(env, steps=1, out="begun", overwrite=True),
+        f"resume {path} --steps {bm.load(path).steps + 100} --import-modules",
     )
 
 
@@ -116,7 +119,7 @@ def show(large, kind):
 def play(large):
     from PIL import Image
 
-    env, steps = "CliffWalking-v1", 300 if large else 10
+    env, steps = "CliffWalking-v1", 100 if large else 10
     path = stored("cliff", lambda path: bm.train(env, steps=10, seed=0, out=path))  # so short that it never arrives
 
     def yardstick():
@@ -136,14 +139,14 @@ def sweep(large):
 
     def yardstick():  # the leader is trained again on fresh seeds
         return [
-            bm.train(SMALL_LAKE, alpha=alpha, seed=k, steps=20_000) for alpha in (*alphas, 0.5) for k in range(seeds)
+            bm.train(SMALL_LAKE, alpha=alpha, seed=k, steps=200_000) for alpha in (*alphas, 0.5) for k in range(seeds)
         ]
 
     return Job(
         f"{3 * seeds} runs",
-        lambda: bm.sweep(SMALL_LAKE, alpha=alphas, seeds=seeds, steps=20_000, workers=1),
+        lambda: bm.sweep(SMALL_LAKE, alpha=alphas, seeds=seeds, steps=200_000, workers=1),
         yardstick,
-        f"sweep {SMALL_LAKE} --alpha 0.05,0.5 --seeds {seeds} --steps 20000 --workers 1",
+        f"sweep {SMALL_LAKE} --alpha 0.05,0.5 --seeds {seeds} --steps 2e5 --workers 1",
     )
 
 

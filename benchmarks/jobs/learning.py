@@ -124,8 +124,8 @@ def features(large):
     return job(THERMOSTAT, steps, yardstick, "--features jobs.simulators:comfort", agent="linear", features=comfort)
 
 
-@case("DQN, images", "Stable-Baselines3, with its defaults", CATCH, "CnnPolicy", 300, 3000)
-@case("DQN, vectors", "Stable-Baselines3, with its defaults", THERMOSTAT, "MlpPolicy", 1000, 20_000)
+@case("DQN, images", "Stable-Baselines3, with its defaults", CATCH, "CnnPolicy", 200, 2000)
+@case("DQN, vectors", "Stable-Baselines3, with its defaults", THERMOSTAT, "MlpPolicy", 1000, 10_000)
 def dqn(large, env, network, *sizes):
     def yardstick():
         from stable_baselines3 import DQN

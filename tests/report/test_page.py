@@ -118,3 +118,13 @@ def test_play_ends_an_endless_episode_and_needs_an_environment(tmp_path, cases):
     assert (episode.steps, episode.ended) == (5, False)
     with pytest.raises(bm.InputError, match="--env"):
         bm.play(bm.solve(bm.read_model(cases / "models/fractions.csv", gamma=1)), tmp_path / "none.gif")
+
+
+def test_states_that_are_numbers_are_plotted_along_an_axis():
+    def sell(stock, order):
+        return [(1, max(stock + order - 3, 0), 5 * min(stock + order, 3) - 4 * (order > 0) - 0.1 * stock)]
+
+    solution = bm.solve(bm.MDP.from_function(12, lambda stock: range(13 - stock), sell, gamma=0.9))
+    values, actions = (dict(axes.collections[0].get_offsets().tolist()) for axes in solution.plot().axes)
+    assert values == dict(zip(solution.mdp.states, solution.values, strict=True))
+    assert actions == {stock: solution.policy(stock) for stock in solution.mdp.states}

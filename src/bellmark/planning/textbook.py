@@ -68,13 +68,20 @@ def policy_iteration(
         least, stale = (current.size, 0) if current.size < 0.9 * least else (least, progress.stale + 1)
         if current.settled:
             return
-        if bellman.gamma == 1 and (current.policy != policy).any():
+        if bellman.gamma == 1 and (current.policy != policy).any() and not _climbs(bellman, current):
             # Inexact values can make a loop look better than every way out of it.
             ending = terminating(bellman.rows, current.policy, policy)
             current = current if (ending == current.policy).all() else bellman.following(values, ending)
         progress = Progress(progress.rounds + 1, np.count_nonzero(current.policy != policy) / bellman.n, stale)
         if stale > _patience(progress, least < blur * current.noise, bellman.n):
             return
+
+
+def _climbs(bellman: Bellman, current: Iterate) -> bool:
+    """Whether V is expected to rise at every step of the policy. It cannot do so for ever, so the policy ends."""
+    reward = bellman.rows.reward[current.policy]
+    rise = current.residual - reward
+    return bool(((rise > 2 * (current.noise + bellman.rounding * np.abs(reward))) | (current.policy < 0)).all())
 
 
 def _patience(progress: Progress, near_rounding: bool, n_states: int) -> int:

@@ -1,6 +1,6 @@
 """The figures that suit each kind of result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 BLUE, GREY, ORANGE = "#1f66ab", "#8a8f98", "#c8551b"
 _MOST_BARS = 20
+_FEWEST_ON_A_LINE, _MOST_ON_A_LINE = 8, 2000  # states; of more, an even sample is drawn
+_MOST_NAMED = 8
 
 
 class Panel(NamedTuple):
@@ -120,7 +122,9 @@ def _of_solution(solution: "Solution") -> list[Panel]:
     states, values = solution.mdp.states, solution.values
     if grid_of(solution):
         return []
-    if len(values) <= _MOST_BARS:
+    if len(values) > _FEWEST_ON_A_LINE and (places := _as_numbers(states)) is not None:
+        return _along_states(solution, places)
+    if len(values) <= 2 * _MOST_BARS:
         return [_bars("Value of each state", states, values)]
 
     def spread(axes: "Axes") -> None:
@@ -128,6 +132,42 @@ def _of_solution(solution: "Solution") -> list[Panel]:
         axes.set(xlabel="value", ylabel="states")
 
     return [Panel("Values of the states", spread)]
+
+
+def _as_numbers(labels: Sequence[Any]) -> Floats | None:
+    if isinstance(labels, range):
+        return np.arange(labels.start, labels.stop, labels.step, dtype=float)
+    try:
+        numbers = np.array([*map(float, labels)])
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return numbers if (np.abs(numbers) < 1e100).all() else None
+
+
+def _along_states(solution: "Solution", places: Floats) -> list[Panel]:
+    """Values and actions against states that are numbers, such as a stock level."""
+    shown = places.argsort()[:: 1 + len(places) // _MOST_ON_A_LINE]
+    labels, size = solution.mdp.actions, 14 if len(shown) < 100 else 3
+
+    def dots(axes: "Axes", states: Any, heights: Floats) -> None:
+        axes.scatter(places[states], heights, s=size, color=BLUE, linewidths=0, rasterized=len(states) > 300)
+        axes.locator_params(axis="x", integer=True)
+        axes.set_xlabel("state")
+        axes.grid(alpha=0.25)
+
+    def actions(axes: "Axes") -> None:
+        acting = shown[solution.actions[shown] >= 0]
+        taken, rows = np.unique(solution.actions[acting], return_inverse=True)
+        numbers = _as_numbers([labels[action] for action in taken])
+        dots(axes, acting, rows if numbers is None else numbers[rows])
+        if numbers is None:
+            ticks = range(0, len(taken), 1 + len(taken) // _MOST_BARS)
+            axes.set_yticks(ticks, [printable(labels[taken[row]], 32) for row in ticks])
+        else:
+            axes.locator_params(axis="y", integer=True)
+
+    values = Panel("Value of each state", lambda axes: dots(axes, shown, solution.values[shown]))
+    return [values, Panel("Action in each state", actions)]
 
 
 def _of_estimate(estimate: "Estimate") -> list[Panel]:
@@ -147,10 +187,13 @@ def _of_estimate(estimate: "Estimate") -> list[Panel]:
         axes.set(xlabel="rows behind the advice", ylabel="expected gain", xscale="log")
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.xaxis.set_minor_formatter("")
+        named = changed.drop_nulls("gain").top_k(_MOST_NAMED if len(changed) < 50 else 1, by="gain")
+        for state, rows, gain in named["state", "action_rows", "gain"].iter_rows():
+            axes.annotate(printable(state, 20), (rows, gain), (4, 3), textcoords="offset points", fontsize=8)
 
     table = estimate.table
     changed = table.filter(table["action"] != table["usual_action"]).top_k(20_000, by="state_rows")
-    found = [Panel("Scores, with 95% intervals", scores)]
+    found = [Panel("Scores, with 95% intervals", scores, 1.7)]
     return found + [Panel("Support for each change", support)] * (len(changed) > 1)
 
 
