@@ -155,3 +155,11 @@ def test_a_dask_cluster_equals_the_local_cores_even_if_a_worker_dies(tmp_path):
     assert (remote.failures, len(scores(remote))) == ([], 32)
     assert scores(remote) == scores(local) == scores(bm.compare(out))
     assert remote.fresh[:4] == local.fresh[:4]
+
+
+def test_continuous_actions_are_made_discrete_as_in_train(tmp_path):
+    given = {"agent": "linear", "steps": 2000, "actions": "grid:5"}
+    [score] = bm.sweep("Pendulum-v1", seeds=1, out=tmp_path, **given).runs["score"]
+    assert score is not None and score == bm.train("Pendulum-v1", seed=0, **given).grade.score
+    with pytest.raises(bm.InputError, match="whose actions is grid:5, not grid"):
+        bm.sweep("Pendulum-v1", seeds=1, out=tmp_path, **given | {"actions": "grid"})

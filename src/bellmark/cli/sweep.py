@@ -27,6 +27,7 @@ def sweep(
     episodes: options.Episodes = None,
     seconds: options.Seconds = None,
     pixels: options.Pixels = False,
+    actions: Annotated[str | None, typer.Option(help="Makes continuous actions discrete, as for train.")] = None,
     env_arg: options.EnvArgs = None,
     eval_env: Annotated[str | None, typer.Option(help="Choose and grade each policy on this environment.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep every run here, and skip those it has.")] = None,
@@ -43,6 +44,7 @@ def sweep(
     _check_plot(plot)
     agents = [name.strip() for names in agent or ["auto"] for name in names.split(",")]
     given: dict[str, Any] = {"steps": steps, "episodes": episodes, "seconds": seconds, "pixels": pixels, "out": out}
+    given["actions"] = actions and options.setting(actions)
     with side_output_to_stderr():
         given |= {"env_args": options.keywords("--env-arg", env_arg), "workers": workers, "cluster": cluster}
         given |= options.settings(context.args, several=True) | {"eval_env": eval_env and options.environment(eval_env)}

@@ -16,6 +16,9 @@ import numpy as np
 
 Result = TypeVar("Result")
 
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
+"""The environment variables for a worker process that has one core to itself."""
+
 _LEAST_WORK = 150_000  # transitions; a smaller share takes less time than waking a thread
 _ZERO = np.uint32(0)  # with unsigned edges, a kernel need not allow for negative indices
 

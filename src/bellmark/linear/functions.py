@@ -10,6 +10,7 @@ from gymnasium import Space
 
 from bellmark.core.arrays import Bools, Floats, Ints, State
 from bellmark.core.errors import InputError, quoted
+from bellmark.core.labels import spelled
 from bellmark.envs.actions import Actions
 from bellmark.envs.observations import key_function
 from bellmark.linear.features import Active, Features
@@ -120,10 +121,6 @@ class FunctionFeatures(Features):
 
     def _add(self, key: Hashable) -> int:
         """The position for a key that is new. In a policy, a name that training never met has none: −1."""
-        if not isinstance(name := key, str):
-            from bellmark.core.labels import spelled
-
-            name = spelled(key)
         name = key if isinstance(key, str) else spelled(key)
         if name not in self._positions:
             if self.frozen:

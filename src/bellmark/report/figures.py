@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Floats
+from bellmark.core.arrays import Array, Floats, Ints
 from bellmark.core.text import printable
 from bellmark.report.maps import grid_of
 from bellmark.worlds.drawing import draw_grid
@@ -149,7 +149,7 @@ def _along_states(solution: "Solution", places: Floats) -> list[Panel]:
     shown = places.argsort()[:: 1 + len(places) // _MOST_ON_A_LINE]
     labels, size = solution.mdp.actions, 14 if len(shown) < 100 else 3
 
-    def dots(axes: "Axes", states: Any, heights: Floats) -> None:
+    def dots(axes: "Axes", states: Ints, heights: Array) -> None:
         axes.scatter(places[states], heights, s=size, color=BLUE, linewidths=0, rasterized=len(states) > 300)
         axes.locator_params(axis="x", integer=True)
         axes.set_xlabel("state")

@@ -57,6 +57,8 @@ def standing(variant: str, trials: Sequence[Trial]) -> Standing:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
+    """Variants side by side, best first, and whether their seeds show a winner."""
+
     env: str
     trials: Mapping[str, Sequence[Trial]]
     """The runs of each variant."""

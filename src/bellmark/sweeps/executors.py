@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from bellmark.core.errors import InputError, whole_number
+from bellmark.core.threads import ONE_THREAD
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 _IDLE_SECONDS = 10  # after which a worker leaves, so that a killed sweep leaves none behind
 _CONNECT_SECONDS = 15
 
@@ -28,7 +28,7 @@ class Cores(ThreadPoolExecutor):
 
         thread = threading.get_ident()
         if thread not in self._pools:
-            self._pools[thread] = loky.ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=_ONE_THREAD)
+            self._pools[thread] = loky.ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=ONE_THREAD)
         try:
             return self._pools[thread].submit(function, *arguments, **keywords).result()
         except BrokenExecutor:

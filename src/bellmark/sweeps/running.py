@@ -47,6 +47,7 @@ def sweep(
     seconds: float | None = None,
     pixels: bool = False,
     masks: bool = True,
+    actions: Any = None,
     env_args: Mapping[str, Any] | None = None,
     eval_env: Any = None,
     out: folder.Place | None = None,
@@ -63,7 +64,7 @@ def sweep(
     budget, chosen_seeds = Budget(steps, episodes, seconds), _seeds(seeds)
     grid = dict(settings or {}) | more_settings
     agents = grid.pop("agent", agents)
-    with Task(env, env_args, pixels=pixels, masks=masks) as task:
+    with Task(env, env_args, pixels=pixels, masks=masks, actions=actions) as task:
         if task.single or not (eval_env is None or isinstance(eval_env, str) or callable(eval_env)):
             raise InputError(
                 "An instance is never copied. Give a sweep an id, or a function that makes the environment."
@@ -72,7 +73,7 @@ def sweep(
     if len(chosen) * len(chosen_seeds) > MAX_RUNS:
         raise InputError(f"That is {len(chosen) * len(chosen_seeds):,} runs, and the limit is {MAX_RUNS:,}.")
     shared = {"env": env, "env_args": dict(env_args or {}), "eval_env": eval_env, "pixels": pixels, "masks": masks}
-    shared |= fields_of(budget)
+    shared |= {"actions": actions} | fields_of(budget)
 
     with ExitStack() as stack:
         path = None if out is None else stack.enter_context(folder.held(out))
