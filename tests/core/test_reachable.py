@@ -56,3 +56,14 @@ def test_the_users_own_errors_pass_through():
 
     with pytest.raises(TypeError, match="unsupported operand"):
         bm.MDP.from_function(0, "a", transitions, gamma=0.9)
+
+
+def test_an_endless_series_of_outcomes_is_refused(monkeypatch):
+    monkeypatch.setattr("bellmark.core.reachable._MOST_IN_A_STATE", 100)
+    with pytest.raises(bm.InputError, match="endless series"):
+        bm.MDP.from_function(0, [0], lambda *_: ((0.5**k, 0, 0) for k in range(1, 10**12)), gamma=0.9)
+
+
+def test_an_error_in_the_users_function_names_the_state():
+    with pytest.raises(ZeroDivisionError, match="In state 0"):
+        bm.MDP.from_function(2, [0], lambda state, _: [(1, np.int64(state - 1), 1 / state)], gamma=0.9)

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from bellmark.core.errors import InputError
+from bellmark.core.paths import user_path
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of the summary.")]
 Gamma = Annotated[float | None, typer.Option(help="The discount, above 0 and at most 1.")]
@@ -108,7 +109,7 @@ def environment(text: str) -> Any:
 
 def _importable(module: str) -> str:
     """A module may be given as its file."""
-    if not (module.endswith(".py") and (path := Path(module).expanduser()).is_file()):
+    if not (module.endswith(".py") and (path := user_path(module)).is_file()):
         return module
     sys.path.append(str(path.absolute().parent))
     return path.stem

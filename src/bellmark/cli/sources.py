@@ -9,6 +9,7 @@ import typer
 
 from bellmark.cli.options import environment, keywords, named_lists
 from bellmark.core.errors import InputError
+from bellmark.core.paths import user_path
 
 if TYPE_CHECKING:
     from bellmark.core.mdp import MDP
@@ -52,7 +53,7 @@ def check_outputs(targets: list[Path | None], sources: Iterable[Any]) -> None:
     taken = {file_and_sheet(source)[0].resolve() for source in sources if source}
     for path in filter(None, targets):
         writer_for(path)
-        if (place := path.expanduser().resolve()) in taken:
+        if (place := user_path(path).resolve()) in taken:
             raise InputError(f"Writing {path} would replace a file that this command uses. Choose another name.")
         taken.add(place)
 
@@ -115,9 +116,9 @@ def _bins(texts: list[str] | None) -> Any:
     """A count for all columns, or for each named one a count or edges. One edge is written with a comma after it."""
     if not texts:
         return None
-    if len(texts) == 1 and texts[0].isdecimal():
-        return int(texts[0])
     try:
+        if len(texts) == 1 and texts[0].isdecimal():
+            return int(texts[0])
         return {
             name: int(text) if text.isdecimal() else [float(edge) for edge in text.removesuffix(",").split(",")]
             for name, text in named_lists("--bins", texts).items()

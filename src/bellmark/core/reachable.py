@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from itertools import islice
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ Transitions = Callable[[Any, Any], Iterable[tuple[float, Hashable, float]]]
 
 MAX_STATES = 2_000_000
 _TRANSITIONS_PER_STATE = 100  # of the limit
+_MOST_IN_A_STATE = 5_000_000  # outcomes, over all its actions
 _BATCH = 2**14  # outcomes held as Python objects before they are packed into arrays
 
 
@@ -40,7 +42,7 @@ def explore(
         raise InputError(f"start must be a hashable state or {{state: probability}}, not {start!r}.")
     if not (callable(actions) or isinstance(actions, Iterable)) or not callable(transitions):
         raise InputError("actions must be a list or a function of the state, and transitions a function of both.")
-    fixed = None if callable(actions) else list(actions)
+    fixed = None if callable(actions) else list(islice(actions, _MOST_IN_A_STATE))
     numbers = {state: number for number, state in enumerate(states)} | {None: -1}
     names: dict[Hashable, int] = {}
     packed, total, done = [], 0, 0
@@ -49,7 +51,7 @@ def explore(
         for count, state in enumerate(states, 1):  # which grows meanwhile
             try:
                 for action in actions(state) if fixed is None else fixed:  # type: ignore[operator]
-                    for probability, next_state, reward in transitions(state, action):
+                    for probability, next_state, reward in islice(transitions(state, action), _MOST_IN_A_STATE):
                         number = numbers.get(next_state)
                         if number is None:
                             if probability == 0:
@@ -63,15 +65,17 @@ def explore(
                         probabilities.append(probability)
                         rewards.append(reward)
                     taken.append(action)
-                    last_outcome.append(len(rewards))
+                    last_outcome.append(size := len(rewards))
+                    if size >= _MOST_IN_A_STATE:
+                        raise InputError(
+                            f"State {quoted(state)} has about {_MOST_IN_A_STATE:,} outcomes or more. Give it fewer "
+                            "actions, or end an endless series with one outcome for the rest of the probability."
+                        )
             except InputError:
                 raise
             except Exception as error:
-                if (
-                    isinstance(error, TypeError | ValueError)
-                    and error.__traceback__
-                    and not error.__traceback__.tb_next
-                ):
+                in_users_code = error.__traceback__ and error.__traceback__.tb_next
+                if isinstance(error, TypeError | ValueError) and not in_users_code:
                     raise _malformed(state, str(error)) from None
                 error.add_note(f"In state {state!r}. Each outcome is (probability, next_state, reward), in that order.")
                 raise

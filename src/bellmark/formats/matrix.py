@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from bellmark.formats.columns import ColumnNames, Layout, find_columns, likeness
-from bellmark.formats.labels import as_text, tidy
+from bellmark.formats.labels import as_text, factorize, tidy
 from bellmark.formats.margins import TOTAL
 from bellmark.formats.sheets import Sheet
 from bellmark.formats.table import Table, table_of
@@ -28,7 +28,7 @@ def matrix_columns(sheet: Sheet, columns: ColumnNames) -> dict[str, list[int]] |
     others = [at for at, name in enumerate(header) if name and at not in taken]
     if len(roles["state"]) > 1 or not others:
         return None
-    states = set(tidy(sheet.cells(roles["state"], [], None)[0].unique(), guarded=True))
+    states = set(tidy(factorize(sheet.cells(roles["state"], [], None)[0].alias("state"))[1], guarded=True))
     known = {at for at in others if header[at] in states or _TO.sub("", header[at]) in states}
     if not known or 2 * len(known) < len(states - {None}):
         return None

@@ -8,7 +8,7 @@ import polars as pl
 
 from bellmark.core.arrays import Array, Bools, Ints
 from bellmark.core.errors import quoted
-from bellmark.formats.labels import factorize, tidy
+from bellmark.formats.labels import as_text, factorize, tidy
 from bellmark.formats.table import Table
 
 _DAYS = [
@@ -131,6 +131,8 @@ def _steps(table: Table) -> tuple[list[Array], bool]:
     """Numbers that sort as the step's columns do, and whether they count steps rather than tell the time."""
     keys, counted = [], False
     for column in table.columns.get("step", ()):
+        if not (column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype in (pl.String, pl.Boolean)):
+            column = as_text(column).alias(column.name)
         if column.null_count():
             raise table.cell_error(column, column.is_null().arg_true()[0], "a number or a time")
         if column.dtype.is_temporal():
@@ -164,7 +166,12 @@ def _times(table: Table, column: pl.Series) -> Ints:
     if len(forms) == 1 and (form := forms.pop()) and not (times := _parse(column, form)).null_count():
         return times.to_numpy()
     codes, distinct = factorize(column)
-    text = tidy(distinct, guarded=False).str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r" ?(Z|UTC|GMT)$", "+00:00")
+    text = (
+        tidy(distinct, guarded=False)
+        .fill_null("")
+        .str.replace(r"(\d)T(\d)", "$1 $2")
+        .str.replace(r" ?(Z|UTC|GMT)$", "+00:00")
+    )
     text = text.str.replace(r"^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? |,( \d+:)", "$2").str.replace(r"(:\d\d),", "$1.")
     text = text.str.replace(r"^([A-Za-z]+)[ -](\d{4})$", "1 $1 $2")
     text = text.str.replace(r"^(\d{4}-\d\d)$", "$1-01").str.replace(r"^(\d\d?:)", "2000-01-01 $1")

@@ -12,6 +12,7 @@ from bellmark.formats.sheets import Source
 from bellmark.formats.table import Table, read_table
 
 POLICY = Layout("policy", ("state", "action"), ("probability", "step"))
+_MOST_ENTRIES = 10_000_000  # of a table that is mostly gaps
 
 
 def read_policy(source: Source, *, columns: ColumnNames | None = None) -> FixedPolicy | RandomisedPolicy:
@@ -27,6 +28,11 @@ def read_policy(source: Source, *, columns: ColumnNames | None = None) -> FixedP
         return _randomised(table, state, states, action, actions)
 
     step = _steps(table) if "step" in table.columns else np.zeros_like(state)
+    if (size := (int(step.max()) + 1) * len(states)) > max(_MOST_ENTRIES, 10 * len(table)):
+        raise InputError(
+            f"{table.name}: its steps and states make {size:,} entries, of which it gives only {len(table):,}. "
+            f"If {quoted(table.columns['step'][0].name)} only numbers the rows, leave that column out."
+        )
     choices = np.full((step.max() + 1, len(states)), -1)
     entries, first = np.unique(np.ravel_multi_index((step, state), choices.shape), return_index=True)
     choices.flat[entries] = action[first]

@@ -1,7 +1,12 @@
 """What every kind of file and frame is turned into: a header, and the cells under it."""
 
+import csv
+import lzma
 import sys
-from collections.abc import Callable, Sequence
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -45,7 +50,7 @@ def missing_file(path: Path) -> InputError:
     return InputError(f"There is no file {path}. {advice}")
 
 
-def unreadable(name: str, error: Exception) -> InputError:
+def unreadable(name: str, error: BaseException) -> InputError:
     cause = str(error).strip().partition("\n")[0][:120]
     if isinstance(error, UnicodeError) or "utf-8" in cause.lower():
         return InputError(f'{name} is not UTF-8 text. Save it as "CSV UTF-8", or as xlsx or Parquet with that ending.')
@@ -56,8 +61,15 @@ def unreadable(name: str, error: Exception) -> InputError:
     return InputError(f"{name} cannot be read ({cause}). Check that it is whole, and is what its ending says.")
 
 
-def collect(name: str, frame: pl.LazyFrame) -> list[pl.Series]:
+@contextmanager
+def refusing_damage(name: str) -> Iterator[None]:
+    archives = (EOFError, NotImplementedError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
     try:
-        return frame.collect().get_columns()
-    except (OSError, pl.exceptions.PolarsError) as error:
+        yield
+    except (OSError, csv.Error, pl.exceptions.PolarsError, pl.exceptions.PanicException, *archives) as error:
         raise unreadable(name, error) from None
+
+
+def collect(name: str, frame: pl.LazyFrame) -> list[pl.Series]:
+    with refusing_damage(name):
+        return frame.collect().get_columns()

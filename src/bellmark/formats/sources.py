@@ -1,11 +1,7 @@
 """Opening a file by its ending, or a frame."""
 
-import csv
-import lzma
 import os
 import re
-import zipfile
-import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,7 +11,8 @@ import polars as pl
 
 from bellmark.core.errors import InputError
 from bellmark.core.labels import spelled
-from bellmark.formats.sheets import Likeness, Sheet, Source, collect, is_frame, missing_file, unreadable
+from bellmark.core.paths import user_path
+from bellmark.formats.sheets import Likeness, Sheet, Source, collect, is_frame, missing_file, refusing_damage
 from bellmark.formats.text import open_text
 from bellmark.formats.workbooks import open_workbook
 
@@ -27,12 +24,11 @@ _TYPED: dict[str, Callable[[Path], pl.LazyFrame]] = {
     ".json": lambda path: pl.read_json(path.read_bytes(), infer_schema_length=None).lazy(),
 }
 _ENVIRONMENT = re.compile(r"(.+\.py:|[\w.]+:)?([\w-]+/)?([\w.-]+-v\d+|[\w-]+)")
-_DAMAGE = (OSError, EOFError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pl.exceptions.PolarsError)
 
 
 def file_and_sheet(source: str | os.PathLike[str]) -> tuple[Path, str | None]:
     """The two parts of "book.xlsx#May"."""
-    path = Path(source).expanduser()
+    path = user_path(source)
     for ending in _WORKBOOKS:
         if (at := str(path).lower().find(f"{ending}#")) > 0 and not path.exists():
             return Path(str(path)[: at + len(ending)]), str(path)[at + len(ending) + 1 :]
@@ -43,7 +39,7 @@ def is_table(source: Any) -> bool:
     """Whether this is a frame or names a file, be it there or not, rather than an id such as `module:space/Name-v0`."""
     if not isinstance(source, str):
         return isinstance(source, os.PathLike) or is_frame(source)
-    path = Path(source).expanduser()
+    path = user_path(source)
     return not _ENVIRONMENT.fullmatch(source) or (path.exists() and not path.is_dir())
 
 
@@ -54,14 +50,12 @@ def open_sheet(source: Source, likeness: Likeness) -> Sheet:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"A table is a file's path, or a pandas or Polars frame, not a {type(source).__name__}.")
     path, sheet = file_and_sheet(source)
-    try:
-        if path.is_dir() or not path.exists():
-            raise missing_file(path)
+    if path.is_dir() or not path.exists():
+        raise missing_file(path)
+    with refusing_damage(str(path)):
         if (ending := path.suffix.lower()) in _TYPED:
             return _polars(str(path), _TYPED[ending](path))
         return open_workbook(path, likeness, sheet) if ending in _WORKBOOKS else open_text(path, likeness)
-    except _DAMAGE as error:
-        raise unreadable(str(path), error) from None
 
 
 def _polars(name: str, frame: pl.LazyFrame) -> Sheet:

@@ -235,12 +235,19 @@ def _read_roles(sheet: Sheet, roles: dict[str, list[int]], decimal: str | None) 
     positions = sorted({position for positions in roles.values() for position in positions})
     numeric = [position for role in AMOUNTS for position in roles.get(role, ())]
     cells = dict(zip(positions, sheet.cells(positions, numeric, decimal), strict=True))
-    named = {role: [cells[at].alias(sheet.header[at]) for at in positions] for role, positions in roles.items()}
+    named = {
+        role: [cells[at].alias(_literal(sheet.header[at])) for at in positions] for role, positions in roles.items()
+    }
     skipped = margins(named)
     if len(skipped):
         kept = pl.repeat(True, len(named["state"][0]), eager=True).scatter(skipped, False)
         named = {role: [column.filter(kept) for column in parts] for role, parts in named.items()}
     return named, skipped - np.arange(len(skipped))
+
+
+def _literal(name: str) -> str:
+    """Polars takes "*" and "^a$" for patterns, even as the name of a series."""
+    return f"{name} " if name == "*" or (name.startswith("^") and name.endswith("$")) else name
 
 
 def _stack(pieces: Sequence[pl.Series]) -> pl.Series:

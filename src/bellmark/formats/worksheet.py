@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from bellmark.core.errors import InputError
+from bellmark.formats.sheets import refusing_damage
 
 _ERROR = r'<c r="([A-Z]{1,3})(\d+)"[^>]* t="e"'
 _UNCOMPUTED = r'<c r="([A-Z]{1,3})(\d+)"(?![^>]* t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
@@ -46,7 +47,7 @@ def _xml(path: Path, sheet: str) -> str:
     """Empty for the other kinds of workbook."""
     if not zipfile.is_zipfile(path):
         return ""
-    with zipfile.ZipFile(path) as archive:
+    with refusing_damage(str(path)), zipfile.ZipFile(path) as archive:
 
         def text(name: str) -> str:
             return archive.read(name).decode(errors="replace") if name in archive.namelist() else ""
@@ -56,5 +57,7 @@ def _xml(path: Path, sheet: str) -> str:
             return [dict(re.findall(r'(\w+)="([^"]*)"', attributes)) for attributes in found]
 
         ids = [tag.get("id") for tag in tags("xl/workbook.xml", "sheet") if html.unescape(tag.get("name", "")) == sheet]
-        parts = [tag["Target"] for tag in tags("xl/_rels/workbook.xml.rels", "Relationship") if tag.get("Id") in ids]
+        parts = [
+            tag.get("Target", "") for tag in tags("xl/_rels/workbook.xml.rels", "Relationship") if tag.get("Id") in ids
+        ]
         return text(posixpath.join("/xl", parts[0])[1:]) if parts else ""

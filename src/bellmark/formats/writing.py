@@ -9,6 +9,7 @@ from typing import Any, Literal
 import polars as pl
 
 from bellmark.core.errors import InputError
+from bellmark.core.paths import user_path
 from bellmark.formats.labels import FORMULA, as_text
 
 _SHEET_ROWS = 2**20 - 1
@@ -23,7 +24,7 @@ def write_table(frame: Any, path: str | os.PathLike[str]) -> None:
     frame = frame.to_frame() if hasattr(frame, "policy") else frame
     if not isinstance(frame, pl.DataFrame):
         raise InputError(f"write_table takes a Polars frame or a result, not {type(frame).__name__}.")
-    path = Path(path).expanduser()
+    path = user_path(path)
     write = writer_for(path)
     partly = path.with_name(f".{os.getpid()}-{path.name}")
     try:
