@@ -96,7 +96,8 @@ def with_start(mdp: MDP, start: Any, *, normalize: bool = False) -> MDP:
     table.require("probability", probability >= 0, "from 0 to 1")
     weights = np.bincount(state, probability / (probability.sum() or 1) if normalize else probability)
     try:
-        return mdp.starting(dict(zip(labels, weights, strict=True)))
+        places = np.arange(len(labels)) if labels == mdp.states else [*map(mdp.index, labels)]
+        return mdp.starting(np.bincount(places, weights, len(mdp.states)))
     except InputError as error:
         raise InputError(f"{table.name}: {error}") from None
 

@@ -1,7 +1,8 @@
 """Excel and OpenDocument workbooks."""
 
+import logging
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
@@ -38,13 +39,33 @@ def open_workbook(path: Path, likeness: Likeness, chosen: str | None) -> Sheet:
             f'Name the one to read, as in "{path}#{sheet}".'
         )
 
-    def read(positions: list[int], numeric: list[int], _: str | None) -> list[pl.Series]:
+    def read_typed(positions: list[int]) -> tuple[list[pl.Series], list[Any]] | None:
+        """Each reading parses the whole sheet. One is enough where every column is full, of numbers or of text."""
+        logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it would warn of each empty column
+        try:
+            typed = book.load_sheet(
+                sheet, header_row=None, skip_rows=row + 1, schema_sample_rows=None, dtype_coercion="strict"
+            )
+        except fastexcel.FastExcelError:
+            return None
+        columns = typed.to_polars()[:, positions].get_columns()
+        if any(cells.null_count() or cells.dtype not in (pl.Float64, pl.String, pl.Boolean) for cells in columns):
+            return None
+        texts = [cells.cast(pl.String) if cells.dtype == pl.Boolean else cells for cells in columns]
+        return texts, typed.available_columns()
+
+    def read_mixed(positions: list[int], numeric: list[int]) -> tuple[list[pl.Series], list[Any]]:
         views = (load(sheet, dtype)[row + 1 :, positions] for dtype in ("string", "float", "boolean"))
         columns = [
             _workbook_cells(text, number, truth, at in numeric)
             for at, text, number, truth in zip(positions, *views, strict=True)
         ]
-        places = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=1, dtypes="string").available_columns()
+        first = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=1, dtypes="string")
+        return columns, first.available_columns()
+
+    def read(positions: list[int], numeric: list[int], _: str | None) -> list[pl.Series]:
+        long = len(heads[sheet]) == HEADER_ROWS
+        columns, places = (long and read_typed(positions)) or read_mixed(positions, numeric)
         placed = {places[at].absolute_index: column for at, column in zip(positions, columns, strict=True)}
         return as_seen(path, sheet, placed, row + 2)
 

@@ -43,12 +43,14 @@ class LogPolicy(FixedPolicy):
         return super().batch(observations, masks, step=step)
 
     def position(self, state: Any) -> int | None:
+        if isinstance(state, str) and (found := super().position(state)) is not None:
+            return found
         names = self.state_columns
         state = self._by_name(state, state.keys()) if hasattr(state, "keys") else state
         state = state.tolist() if hasattr(state, "tolist") else state
         parts = list(state) if isinstance(state, tuple | list) else [state]
         binned = any(name in self.edges for name in names)
-        if (isinstance(state, str) or not binned) and (found := super().position(state)) is not None:
+        if not binned and (found := super().position(state)) is not None:
             return found
         if isinstance(state, str) and len(names) > 1 and state.startswith("("):  # as a model file spells raw values
             parts = list(parts_of(state))
