@@ -13,7 +13,6 @@ import gc
 import importlib
 import json
 import os
-import pty
 import re
 import resource
 import shutil
@@ -21,7 +20,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import jobs
@@ -90,40 +89,27 @@ def in_child(task: str, module: str = "", name: str = "") -> object:
 
 
 def ask(*arguments: str) -> dict:
-    """Kernels that only the large input needs are compiled by a first answer, which does not count."""
+    """An answer of `in_child` for which it had to make no input and compile nothing."""
     for _ in range(3):
-        child = subprocess.run([*ITSELF, "--child", *arguments], stdout=subprocess.PIPE, text=True, check=True)
-        answer, compiled = json.loads(child.stdout.splitlines()[-1])
-        if answer and not compiled:
+        child = subprocess.run([*ITSELF, "--child", *arguments], capture_output=True, text=True)
+        if child.returncode:
+            raise SystemExit(child.stderr)
+        if (answer := json.loads(child.stdout.splitlines()[-1])) and "Compiling" not in child.stderr:
             break
     return answer
 
 
 def process(command: list[str], *, cold: bool = False) -> dict:
-    """Its time and peak memory, and whether it tells a terminal that it is compiling."""
-    screen, terminal = pty.openpty()
+    """Its time and peak memory. A folder that it changes is named `FOLDER.copy`, and is copied for it."""
+    for copy in (Path(word) for word in command if word.endswith(".copy")):
+        shutil.copytree(copy.stem, copy, dirs_exist_ok=True)
     with tempfile.TemporaryDirectory() as cache:
         settings = os.environ | ({"NUMBA_CACHE_DIR": cache} if cold else {})
-        child = subprocess.Popen(command, env=settings, stdout=subprocess.DEVNULL, stderr=terminal)
-        os.close(terminal)
-        shown = b"".join(_chunks(screen)).decode()
-        _, status, usage = os.wait4(child.pid, 0)
-        compiled = any(Path(cache).rglob("*.nbc"))
-    if status or (compiled and "Compiling" not in shown):
-        raise SystemExit(f"{' '.join(command)} {'failed' if status else 'compiled in silence'}:\n{shown}")
-    return {
-        "seconds": usage.ru_utime + usage.ru_stime,
-        "memory": usage.ru_maxrss / 1000,
-        "compiled": "Compiling" in shown,
-    }
-
-
-def _chunks(screen: int) -> Iterator[bytes]:
-    with os.fdopen(screen, "rb", 0) as stream:
-        try:
-            yield from iter(lambda: stream.read(4096), b"")
-        except OSError:  # how Linux says that the other end has closed
-            return
+        child = subprocess.Popen(command, env=settings, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        shown, (_, status, used) = child.stderr.read(), os.wait4(child.pid, 0)
+        if status or (any(Path(cache).rglob("*.nbc")) and "Compiling" not in shown):
+            raise SystemExit(f"{' '.join(command)} {'failed' if status else 'compiled in silence'}:\n{shown}")
+    return {"seconds": used.ru_utime + used.ru_stime, "memory": used.ru_maxrss / 1000, "compiled": "Compiling" in shown}
 
 
 def warm(command: list[str], times: int = 1) -> dict:
@@ -142,7 +128,6 @@ def measure_case(module: str, name: str, parts: list[str], known: dict) -> None:
 
 
 def measure_start(command: str, parts: list[str], known: dict) -> None:
-    shutil.rmtree("figures", ignore_errors=True)
     if "command" in parts:
         times = 5 if command in START_UP else 1
         known |= {"imports": warm(IMPORTS, times), "warm": warm([*BELLMARK, *command.split()], times)}
@@ -217,12 +202,7 @@ def main(words: list[str], parts: list[str]) -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--child"]:
-        from numba.core.event import install_recorder
-
-        with install_recorder("numba:compile") as compiling:
-            found = in_child(*sys.argv[2:])
-        own = any(event.data["dispatcher"].__module__.startswith("bellmark") for _, event in compiling.buffer)
-        print(json.dumps([found, own]))
+        print(json.dumps(in_child(*sys.argv[2:])))
         sys.exit()
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("words", nargs="*")

@@ -1,11 +1,9 @@
-"""The tabular learners: cost of a step, steps needed without a table, and the time that each lesson takes.
+"""The tabular learners: the cost of a step, and the steps needed without a table.
 
-python learners.py speed | samples | lessons
+python learners.py speed | samples
 """
 
-import subprocess
 import sys
-import tempfile
 import time
 from typing import Any
 
@@ -13,7 +11,6 @@ import gymnasium as gym
 from tabular import Opaque
 
 import bellmark as bm
-from bellmark.lessons.catalogue import LESSONS
 
 WAYS: dict[str, dict[str, Any]] = {
     "ε-greedy": {},
@@ -64,15 +61,5 @@ def samples(seeds: int = 5) -> None:
             print(f"{name} {arguments or ''} {steps:,} steps, {agent}: {figures}", flush=True)
 
 
-def lessons() -> None:
-    """The second of two runs, when the kernels are compiled, in a new process and with its figures."""
-    with tempfile.TemporaryDirectory() as folder:
-        for name in LESSONS:
-            for _ in range(2):
-                start = time.perf_counter()
-                subprocess.run(["bellmark", "lesson", name, "--out", folder], check=True, capture_output=True)
-            print(f"{name:18}{time.perf_counter() - start:.1f} s", flush=True)
-
-
 if __name__ == "__main__":
-    {"speed": speed, "samples": samples, "lessons": lessons}[sys.argv[1] if sys.argv[1:] else "speed"]()
+    {"speed": speed, "samples": samples}[sys.argv[1] if sys.argv[1:] else "speed"]()

@@ -1,7 +1,6 @@
-"""The memory that a solve takes beyond its arrays, and what `MDP.from_function` adds to the user's own functions.
+"""The memory that a solve takes beyond its arrays.
 
 python models.py memory [MILLIONS OF TRANSITIONS] [FAMILY ...]
-python models.py function
 """
 
 import sys
@@ -66,37 +65,5 @@ def memory(millions: str = "15", *families: str) -> None:
         )
 
 
-def function(buffer: int = 200) -> None:
-    rates = [(0.2, 0.2), (0.2, 0.35), (0.35, 0.2), (0.35, 0.35)]
-
-    def actions(state):
-        return range(4)
-
-    def transitions(state, action):
-        (first, second), (passing, leaving) = state, rates[action]
-        reward = -(first + 1.5 * second) / 100 - 0.2 * ((passing > 0.3) + (leaving > 0.3))
-        yield 0.28, (min(first + 1, buffer), second), reward
-        yield passing, (first - 1, second + 1) if first and second < buffer else state, reward
-        yield leaving, (first, max(second - 1, 0)), reward
-        yield 0.72 - passing - leaving, state, reward
-
-    def build():
-        return bm.MDP.from_function((0, 0), actions, transitions, gamma=0.99)
-
-    def alone():
-        for state in states:
-            for action in actions(state):
-                list(transitions(state, action))
-
-    def seconds(task):
-        start = time.perf_counter()
-        task()
-        return time.perf_counter() - start
-
-    states = build().states
-    ours, own = (min(seconds(task) for _ in range(5)) for task in (build, alone))
-    print(f"{len(states):,} states: {ours:.3f} s, {ours / own:.2f} times the functions alone")
-
-
 if __name__ == "__main__":
-    {"memory": memory, "function": function}[sys.argv[1]](*sys.argv[2:])
+    {"memory": memory}[sys.argv[1]](*sys.argv[2:])

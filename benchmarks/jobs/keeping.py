@@ -1,8 +1,9 @@
-"""Saving, loading, reports and sweeps"""
+"""Keeping and showing"""
 
 import io
 import itertools
 import json
+import shutil
 from pathlib import Path
 
 import gymnasium as gym
@@ -81,13 +82,13 @@ def load(large, kind):
 @case("resume for one more step", "training for one step, with `out=`")
 def resume(large):
     env = LARGE_LAKE if large else SMALL_LAKE
-    path = stored(f"resumed-{large}", lambda path: bm.train(env, steps=10**6, seed=0, out=path))
-    steps = itertools.count(bm.load(path).steps + 1)
+    path, steps = folder("table", large), itertools.count(10**6 + 1)
+    growing = shutil.copytree(path, f"growing-{large}", dirs_exist_ok=True)
     return Job(
         "10,000 states",
-        lambda: bm.resume(path, steps=next(steps), import_modules=True),
+        lambda: bm.resume(growing, steps=next(steps), import_modules=True),
         lambda: bm.train(env, steps=1, out="begun", overwrite=True),
-        f"resume {path} --steps {bm.load(path).steps + 100} --import-modules",
+        f"resume {path}.copy --steps 1000001 --import-modules",
     )
 
 

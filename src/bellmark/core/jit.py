@@ -37,14 +37,16 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
 
 
 class _FirstCompilation(event.Listener):  # type: ignore[misc]
-    """Tells someone at a terminal why the first run is slow."""
+    """Tells why the first run is slow."""
 
     told = False
 
     def on_start(self, happening: Any) -> None:
-        if not self.told and happening.data["dispatcher"].__module__.startswith("bellmark.") and sys.stderr.isatty():
+        dispatcher = happening.data["dispatcher"]
+        if not self.told and dispatcher.__module__.startswith("bellmark.") and sys.stderr:
             self.told = True
-            print("Compiling for this machine. Later runs skip this.", file=sys.stderr)
+            kept = "Later runs skip this." if dispatcher.stats.cache_path else "Set NUMBA_CACHE_DIR to keep the result."
+            print("Compiling for this machine.", kept, file=sys.stderr)
 
     def on_end(self, happening: Any) -> None:
         pass
