@@ -24,3 +24,9 @@ def test_an_observation_finds_its_label(given):
 def test_an_equal_label_comes_first_and_other_text_is_another_label():
     positions = Positions(["1", 1, "1.0", "02"])
     assert [positions.find(label) for label in ("1", 1, "1.0", 2, "2", {"a": 1}, [{}])] == [0, 1, 2, *[None] * 4]
+
+
+def test_both_ways_of_storing_an_accent_are_one_label():
+    joined, apart = "l\u00e4uft", "la\u0308uft"
+    assert Positions(["x", joined]).find(apart) == Positions(["x", apart]).find(joined) == 1
+    assert Positions(["x", f"({apart}, 1)"]).find((joined, 1)) == 1

@@ -5,7 +5,7 @@ import math
 import numbers
 import secrets
 from collections.abc import Iterable, Sequence
-from typing import cast
+from typing import TypeGuard
 
 
 class InputError(ValueError):
@@ -33,19 +33,24 @@ def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
     return InputError(f"There is no {kind} {quoted(name)}. {advice}")
 
 
+def _is_finite(value: object) -> TypeGuard[float]:
+    try:
+        return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+    except OverflowError:  # a whole number too large for a float
+        return False
+
+
 def whole_number(name: str, value: object, least: int = 1) -> int:
     """`value` as an int. Whole floats pass, because people write `steps=1e6`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 != 0 or float(value) < least:
+    if not _is_finite(value) or value % 1 != 0 or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {quoted(value)}.")
-    return int(cast(float, value))
+    return int(value)
 
 
 def number(name: str, value: object, low: float = -math.inf, high: float = math.inf, *, above: bool = False) -> float:
     """`value` as a finite float from `low` to `high`. With `above`, `low` itself is refused."""
-    if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        found = float(value)
-        if math.isfinite(found) and (found > low if above else found >= low) and found <= high:
-            return found
+    if _is_finite(value) and (value > low if above else value >= low) and value <= high:
+        return float(value)
     limits = [f"{'above' if above else 'at least'} {low:g}"] * (low > -math.inf)
     limits += [f"at most {high:g}"] * (high < math.inf)
     wanted = f"a number {' and '.join(limits)}" if limits else "a finite number"

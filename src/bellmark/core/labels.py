@@ -2,6 +2,7 @@
 
 import ast
 import re
+import unicodedata
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 
 def spelled(value: Any) -> str:
     """A Python value as a label. A whole number has no point, since a gap turns a column of them into floats."""
+    if type(value) in (int, str):  # most labels, and a table may have millions
+        return str(value).strip()
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, tuple | list):
         return compound([spelled(part) for part in value])
@@ -41,11 +44,11 @@ class Positions:
         if position is not None:
             return position
         if isinstance(label, str):
-            return self._by_text.get(label)
+            return self._by_text.get(unicodedata.normalize("NFC", label))
         if self._has_text:
             for text in _spellings(label):
-                if text in self._exact:
-                    return self._exact[text]
+                if (position := self.find(text)) is not None:
+                    return position
         return None
 
     def __contains__(self, label: Any) -> bool:
@@ -57,8 +60,13 @@ class Positions:
 
     @cached_property
     def _by_text(self) -> dict[str, int]:
-        values = ((label, position) for label, position in self._exact.items() if not isinstance(label, str))
-        return {text: position for label, position in values for text in _spellings(label)}
+        """An accent can be stored in two ways, so text beyond ASCII is listed here too, in one of them."""
+        return {
+            unicodedata.normalize("NFC", text): position
+            for label, position in self._exact.items()
+            if not (isinstance(label, str) and label.isascii())
+            for text in _spellings(label)
+        }
 
 
 def _spellings(value: Any) -> Iterator[str]:

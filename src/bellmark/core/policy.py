@@ -2,8 +2,10 @@
 
 import copy
 from abc import ABC, abstractmethod
+from bisect import bisect
 from collections.abc import Hashable, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -101,7 +103,7 @@ class FixedPolicy(LabelledPolicy):
             if self.complete:
                 raise unknown("state", observation, self.states)
             return None
-        choice = self.choices_at(step)[position]
+        choice = self.choices_at(step).item(position)
         if choice < 0 or (mask is not None and self._heeds_masks and not self._legal(mask)[choice]):
             return None
         return self.actions[choice]
@@ -134,11 +136,11 @@ class RandomisedPolicy(LabelledPolicy):
         position = self.position(observation)
         if position is None:
             return None
-        row = slice(self.first[position], self.first[position + 1])
-        choices, weights = self.choices[row], self.probabilities[row]
+        first, last = self.first.item(position), self.first.item(position + 1)
+        weights = self.probabilities[first:last]
         if mask is not None and self._heeds_masks:
-            weights = weights * self._legal(mask)[choices]
-        if not weights.any():
+            weights = weights * self._legal(mask)[self.choices[first:last]]
+        cumulative = [*accumulate(weights.tolist())]  # on a row this short, several times quicker than NumPy
+        if not (cumulative and cumulative[-1]):
             return None
-        cumulative = weights.cumsum()
-        return self.actions[choices[cumulative.searchsorted(self.rng.random() * cumulative[-1], side="right")]]
+        return self.actions[self.choices.item(first + bisect(cumulative, self.rng.random() * cumulative[-1]))]
