@@ -175,3 +175,10 @@ def test_runs_of_format_1_still_act_and_resume(agent, tmp_path):
     assert run.grade.score > 0.3
     assert bm.evaluate(run, run.settings.env).score == pytest.approx(run.grade.score)
     assert bm.resume(tmp_path / "run", steps=run.steps + 100).steps == run.steps + 100
+
+
+def test_a_figure_of_the_wrong_type_is_damage(tmp_path):
+    path = bm.train("FrozenLake-v1", steps=100, seed=0).save(tmp_path) / "manifest.json"
+    path.write_text(path.read_text().replace('"exact": true', '"exact": true, "score": []'))
+    with pytest.raises(bm.InputError, match="damaged"):
+        bm.load(tmp_path)

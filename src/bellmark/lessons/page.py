@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from bellmark.core.arrays import Array
 from bellmark.core.errors import InputError, unknown
+from bellmark.core.paths import user_path
 from bellmark.core.text import aligned
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class Lesson:
         """Write each figure as LESSON-NAME.png and each animation as LESSON-NAME.gif, and return the paths."""
         from bellmark.formats.animation import write_gif
 
-        paths = [Path(folder).expanduser() / f"{self.name}-{name}.png" for name in self.figures]
+        paths = [user_path(folder) / f"{self.name}-{name}.png" for name in self.figures]
         try:
             for name, path in zip(self.figures, paths, strict=True):
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -77,7 +78,7 @@ class Lesson:
         except OSError as error:
             raise InputError(f"{folder} cannot take the figures ({error.strerror}). Choose another folder.") from None
         for name, frames in self._animations.items():
-            paths.append(Path(folder).expanduser() / f"{self.name}-{name}.gif")
+            paths.append(user_path(folder) / f"{self.name}-{name}.gif")
             write_gif(frames(), paths[-1])
         return paths
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from bellmark.core.arrays import State
 from bellmark.core.errors import InputError
+from bellmark.core.paths import user_path
 from bellmark.store import folder
 from bellmark.store.folder import NotSaved, Place
 from bellmark.store.folder import check_free as check_free
@@ -35,7 +36,7 @@ def load(place: Place, *, env: Any = None, **objects: Any) -> Any:
 
     A run that used your own `features=` or `network=` needs them again. So does one whose features came from `env=`.
     """
-    return _read(Path(place).expanduser(), env, objects, to_act=True)[1]
+    return _read(user_path(place), env, objects, to_act=True)[1]
 
 
 def load_to_look_at(path: Path) -> tuple[State, Any]:
@@ -44,13 +45,16 @@ def load_to_look_at(path: Path) -> tuple[State, Any]:
 
 
 def _read(path: Path, env: Any, objects: dict[str, Any], to_act: bool) -> tuple[State, Any]:
-    manifest, result = folder.read(path, "result")
+    manifest, data = folder.read(path, "result")
     with folder.reading(path):
         if manifest["kind"] == "run":
-            return manifest, _codec("run").restored(manifest, result, path, env, objects, to_act)
-        if objects:
+            result = _codec("run").restored(manifest, data, path, env, objects, to_act)
+        elif objects:
             raise InputError(f"{path} holds no training run, so it takes no {next(iter(objects))}.")
-        return manifest, _codec(manifest["kind"]).restored(manifest, result)
+        else:
+            result = _codec(manifest["kind"]).restored(manifest, data)
+        repr(result)  # which formats its figures, and so fails here on one that an edit has given the wrong type
+    return manifest, result
 
 
 def _codec(kind: str) -> Any:
