@@ -37,5 +37,5 @@ def test_links_lead_somewhere(page):
 def test_the_map_of_the_code_names_every_layer_and_only_files_that_exist():
     package, names = ROOT / "src/bellmark", re.findall("`(.+?)`", (ROOT / "docs/code.md").read_text(encoding="utf-8"))
     assert {path.parent.name for path in package.glob("*/__init__.py")} <= set(names)
-    files = [name for name in names if name.endswith(".py")]
+    files = [name.split()[-1] for name in names if name.endswith(".py")]
     assert [name for name in files if not ((package / name).exists() or (ROOT / name).exists())] == []
