@@ -103,3 +103,13 @@ def test_a_line_that_is_not_one_after_all_falls_back():
     R = rng.random((N, 1))
     values = bm.solve(model(successors, 0.5, R, 0.9999)).values
     assert np.abs(R[:, 0] + 0.9999 * values[successors[:, 0]].mean(axis=1) - values).max() < 1e-9
+
+
+def test_stopping_a_walk_with_long_steps_takes_few_rounds(rounds):
+    s, gamma = np.arange(N + 1)[:, None], 1 - 3000 / N**2
+    successors = np.stack([np.clip(s + np.array([-30, -1, 1, 30]), 0, N - 1), np.full((N + 1, 4), N)], 1)
+    successors[N] = N
+    R = np.c_[np.zeros(N + 1), np.maximum(0, 0.6 - s / N)]
+    values = bm.solve(model(successors, 0.25, R, gamma), tol=1e-8).values
+    assert np.abs((R + gamma * values[successors].mean(axis=2)).max(axis=1) - values).max() <= 1e-13
+    assert len(rounds) < 50

@@ -91,8 +91,8 @@ class _Adaptive:
 
         One of those comes first, since a choice is sure to be for the better only from the values of a policy.
         """
-        if rounds == _PATIENCE:
-            self.evaluator.search_for_line()
+        if rounds in (_PATIENCE, 2 * _PATIENCE, 4 * _PATIENCE):  # the more were spent, the more a round may cost
+            self.evaluator.search_for_line(4 * rounds)
         values = current.values if self.choosing and rounds > 1 else None
         self.choosing = values is None and self.evaluator.line is not None
         found = self.evaluator.eliminate(current.policy, current.residual, values, current.noise / 2)

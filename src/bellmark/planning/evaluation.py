@@ -11,7 +11,7 @@ from bellmark.core.rows import Indices, Rows
 from bellmark.planning.backups import Bellman, Pairs
 from bellmark.planning.chains import Chain, PolicyChain, chain_of, dense_solver, sparse_solver
 from bellmark.planning.graphs import chosen_pairs, routes
-from bellmark.planning.lines import Line
+from bellmark.planning.lines import NARROW, Line
 from bellmark.planning.multigrid import DENSE_STATES, Level
 
 # For plain Gauss-Seidel, then with aggregation: the steps that it gets, and the gain a step that earns it more.
@@ -26,16 +26,16 @@ class Evaluator:
     def __init__(self, bellman: Bellman) -> None:
         self.bellman, self.rows, self.gamma, self.n = bellman, bellman.rows, bellman.gamma, bellman.n
         self.ordered: _Ordered | None = None
-        self.aggregating, self.searched, self.stalls = False, False, 0
+        self.aggregating, self.searched, self.stalls = False, 0, 0
 
     @cached_property
     def line(self) -> Line | None:
         return Line.in_order(self.bellman, np.arange(self.n, dtype=np.uint32)) if self.n > DENSE_STATES else None
 
-    def search_for_line(self) -> None:
-        """For when the other ways prove slow. It looks only once."""
-        if not self.searched and not self.line and self.n > DENSE_STATES:
-            self.line, self.searched = Line.search(self.bellman), True
+    def search_for_line(self, widest: int = 2 * NARROW) -> None:
+        """For when the other ways prove slow. It looks only once for each width."""
+        if widest > self.searched and not self.line and self.n > DENSE_STATES:
+            self.line, self.searched = Line.search(self.bellman, widest), widest
 
     def eliminate(
         self, policy: Pairs, b: Floats, values: Floats | None = None, margin: float = 0.0
@@ -50,6 +50,8 @@ class Evaluator:
         """An x that misses no equation by more than `residual`, if rounding allows."""
         if self.n <= DENSE_STATES:
             return dense_solver(chain_of(self.rows, self.gamma, policy))(b)
+        if self.aggregating:  # so the flow circulates
+            self.search_for_line()
         if found := self.eliminate(policy, b):
             return found[0]
         scale = max(b.max(), -b.min())  # sums of squares must not overflow

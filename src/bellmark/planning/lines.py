@@ -14,9 +14,9 @@ from bellmark.core.jit import hot
 from bellmark.core.rows import Indices, Rows
 from bellmark.planning.backups import Bellman, Pairs, action_value
 
-_WIDEST = 32  # states abreast
+NARROW = 16  # states abreast; up to this, elimination is about as quick as a round of any other method
 _MOST_HUBS = 16  # states that are entered from afar, as by stopping or starting again
-_MOST_WORK = 100  # operations for each transition
+_MOST_ENTRIES = 200_000_000  # of 12 bytes
 
 
 class _Reduced(NamedTuple):
@@ -35,30 +35,39 @@ class _Reduced(NamedTuple):
 class Line:
     """An order of the states in which moves are short, but for those into a few hubs, which come last."""
 
-    def __init__(self, bellman: Bellman, along: Ints, hubs: Ints, width: int) -> None:
+    def __init__(self, bellman: Bellman, along: Ints, hubs: Ints, room: int, effort: int) -> None:
         self.rows, self.gamma, self.n = bellman.rows, bellman.gamma, bellman.n
         self.order, self.length = np.concatenate([along, hubs]).astype(np.uint32), len(along)
-        self.room = (2 * width + len(hubs) + 2) * self.n
+        self.room, self.effort = room, effort  # entries in all, and operations for each transition
 
     @classmethod
-    def in_order(cls, bellman: Bellman, order: Ints) -> "Line | None":
+    def in_order(cls, bellman: Bellman, order: Ints, widest: int = NARROW) -> "Line | None":
         """Judges from a sample of the moves. What that misses costs time, on which `solve` keeps a limit."""
         rows, rank = bellman.rows, _inverse(order)
         outcomes = (np.arange(500) * 0.618034 % 1 * bellman.work).astype(np.uint32)
         pairs = (rows.first_outcome.searchsorted(outcomes, "right") - 1).astype(np.uint32)
         sources, targets = rank[rows.first_pair.searchsorted(pairs, "right") - 1], rank[rows.next_state[outcomes]]
-        distances = np.abs(targets.astype(np.int64) - sources)
-        hubs = np.unique(targets[distances > _WIDEST])
-        width = int(distances[~np.isin(targets, hubs)].max(initial=0))
-        if len(hubs) > _MOST_HUBS or width * (width + len(hubs)) * len(rows.reward) > _MOST_WORK / 2 * bellman.work:
+        moves = targets.astype(np.int64) - sources
+        hubs = np.unique(targets[np.abs(moves) > widest])
+        moves = moves[~np.isin(targets, hubs)]
+        back, forth = -int(moves.min(initial=0)), int(moves.max(initial=0))
+        if widest == NARROW and not (back and forth):  # what flows one way is for Gauss-Seidel to try first
             return None
-        return cls(bellman, np.delete(order, hubs), order[hubs], width)
+        width = max(back, forth)
+        room, effort = (2 * width + len(hubs) + 2) * bellman.n, widest**2 // 8
+        work = width * (width + len(hubs)) * len(rows.reward)
+        if len(hubs) > _MOST_HUBS or room > _MOST_ENTRIES or work > effort / 2 * bellman.work:
+            return None
+        return cls(bellman, np.delete(order, hubs), order[hubs], room, effort)
 
     @classmethod
-    def search(cls, bellman: Bellman) -> "Line | None":
+    def search(cls, bellman: Bellman, widest: int) -> "Line | None":
         """Finds the line however the states are numbered. It costs as much as several rounds."""
-        narrow = all(_stays_narrow(bellman.rows, bellman.n * sixth // 6) for sixth in (3, 1, 5))
-        return cls.in_order(bellman, _breadth_first(bellman.rows)) if narrow else None
+        rows, n = bellman.rows, bellman.n
+        if line := cls.in_order(bellman, np.arange(n), widest):
+            return line
+        narrow = all(_stays_narrow(rows, n * sixth // 6, widest) for sixth in (3, 1, 5))
+        return cls.in_order(bellman, _breadth_first(rows), widest) if narrow else None
 
     def solve(
         self, policy: Pairs, b: Floats, values: Floats | None = None, margin: float = 0.0
@@ -74,7 +83,8 @@ class Line:
         entries = np.empty(self.room, np.uint32), np.empty(self.room)  # only the pages written take memory
         reduced, rank = _Reduced(np.zeros(n + 1, np.int64), *entries, np.empty(n), np.empty(n)), _inverse(order)
         choice = (b[:0] if values is None else values, margin, policy)
-        if not _eliminate(self.rows, self.gamma, b, *choice, order, rank, reduced, np.zeros(n), np.empty(n, np.uint32)):
+        scratch = np.zeros(n), np.empty(n, np.uint32)
+        if not _eliminate(self.rows, self.gamma, b, *choice, order, rank, self.effort, reduced, *scratch):
             return None
         _substitute(reduced)
         return reduced.constant[rank], policy
@@ -86,16 +96,16 @@ def _inverse(order: Ints) -> Indices:
     return rank
 
 
-def _stays_narrow(rows: Rows, start: int) -> bool:
+def _stays_narrow(rows: Rows, start: int, widest: int) -> bool:
     """Whether each further step from `start` reaches only a few new states."""
     seen, front = {start}, {start}
-    for _ in range(_WIDEST // 2):
+    for _ in range(widest // 2):
         reached: set[int] = set()
         for state in front:
             first, last = rows.first_outcome[rows.first_pair[state : state + 2]]
             reached.update(rows.next_state[first:last].tolist())
         front = reached - seen
-        if len(front) > _WIDEST:
+        if len(front) > widest:
             return False
         seen |= front
     return True
@@ -123,12 +133,13 @@ def _eliminate(
     policy: Pairs,
     order: Indices,
     rank: Indices,
+    effort: int,
     reduced: _Reduced,
     row: Floats,
     later: Indices,
 ) -> bool:
     """A pair's row is rewritten in terms of the later places. With x = 0 at those, it gives x = constant / pivot."""
-    allowance = _MOST_WORK * 1000
+    allowance = effort * 1000
     for place in range(len(order)):
         state, start = order[place], reduced.first[place]
         incumbent, first = int(np.int64(policy[state])), int(np.int64(rows.first_pair[state]))
@@ -143,7 +154,7 @@ def _eliminate(
             for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
                 target = int(np.int64(rank[rows.next_state[outcome]]))
                 count = _add(row, later, count, place, target, gamma * rows.probability[outcome])
-                earliest, allowance = min(earliest, target), allowance + _MOST_WORK
+                earliest, allowance = min(earliest, target), allowance + effort
             for earlier in range(earliest, place):
                 share, row[earlier] = row[earlier], 0.0
                 if share > 0:
