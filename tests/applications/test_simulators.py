@@ -90,11 +90,12 @@ def test_a_game_must_be_named(env_args, cause):
         ("ALE/Pong-v5", "ale_py", "atari"),
         ("bellmark/Atari-v0", "cv2", "atari"),
         ("FetchReach-v4", "gymnasium_robotics", "robot"),
+        ("bellmark/Drone-v0", "mujoco", "drone"),
     ],
 )
 def test_a_missing_package_gives_its_install_command(env, module, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
-    for adapter in ("atari", "drone"):
+    for adapter in ("atari", "drone", "drone_body"):
         monkeypatch.delitem(sys.modules, f"bellmark.applications.{adapter}", raising=False)
     if not env.startswith("bellmark"):
         monkeypatch.delitem(gym.registry, env, raising=False)

@@ -56,7 +56,7 @@ def test_a_stack_that_is_padded_otherwise_is_kept_whole():
     assert run.settings.agent.frames == 1
 
 
-@pytest.mark.parametrize(("frames", "channels"), [(1, 3), (4, 1), (4, 3)])
+@pytest.mark.parametrize(("frames", "channels"), [(1, 3), (4, 1), (4, 3), (2, 6)])
 def test_the_network_sees_each_frames_difference_from_the_mean(frames, channels):
     inputs = Inputs(spaces.Box(0, 255, (9, 8, channels), np.uint8), frames, None)
     rows = np.random.default_rng(0).integers(256, size=(5, frames, 9, 8, channels), dtype=np.uint8)

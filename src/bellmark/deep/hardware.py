@@ -1,8 +1,10 @@
 """Where the network runs, without a lasting change to PyTorch's global state."""
 
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import torch
 
@@ -30,8 +32,15 @@ def has_bf16(device: torch.device) -> bool:
 
 
 def memory_bytes() -> int | None:
-    """The machine's memory, where the system tells."""
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else None
+    """The least of the machine's memory and the limits on a container and on the process, where the system tells."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), resource.getrlimit(resource.RLIMIT_AS)[0]]
+    with suppress(OSError, ValueError):  # it holds "max" where there is no limit
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limit for limit in limits if limit > 0)
 
 
 @contextmanager

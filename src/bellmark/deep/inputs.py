@@ -144,7 +144,8 @@ class Picture(Part):
             self._scaled = self.count
         batch, frames = rows.shape[:2]
         scores = torch.empty(batch, *self.shape[:2], frames * self.shape[2], dtype=torch.float32, device="cpu")
-        (mean, factor), counts = self._scaling, ((0,) * frames, (0,) * (self.shape[2] if frames > 1 else 1))
+        (mean, factor), channels = self._scaling, self.shape[2] if frames > 1 else 1
+        counts = (0,) * frames, (0,) * channels if channels <= 4 else np.zeros(channels)
         _interleave(rows.reshape(batch, frames, -1), mean, factor, *counts, scores.numpy().reshape(batch, -1))
         return scores.permute(0, 3, 1, 2).to(device)
 
@@ -153,7 +154,7 @@ class Picture(Part):
 def _interleave(rows: Array, mean: Array, factor: Array, frames: Any, channels: Any, scores: Array) -> None:
     """Standardise, with all of a pixel's frames side by side, which is how convolutions run fastest.
 
-    `frames` and `channels` are tuples whose lengths count, because those are known when the loops are compiled.
+    Only the lengths of `frames` and `channels` count. A tuple's is known when the loops are compiled.
     """
     for k in range(len(rows)):
         for pixel in range(len(mean) // len(channels)):

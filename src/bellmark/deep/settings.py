@@ -18,6 +18,7 @@ _COUNTS = {
     "n_step": 1, "width": 2, "frames": 1, "image_size": 5, "batch_size": 1, "target_period": 1, "buffer_size": 1,
     "warmup": 1, "explore_steps": 1, "hold": 1, "copies": 1, "patience": 1, "threads": 1, "workers": 0, "cut_steps": 0,
 }  # fmt: skip
+_MOST = {"n_step": 1000, "frames": 256, "hold": 1_000_000, "copies": 4096, "threads": 1024, "workers": 1024}
 _NUMBERS = {  # the most, and whether 0 is too little
     "gamma": (1, True), "learning_rate": (1, True), "updates_per_step": (1000, True), "epsilon": (1, False),
     "stuck_epsilon": (1, False), "hindsight": (1, False),
@@ -78,6 +79,9 @@ class DQN(AgentSettings):
         for name, least in _COUNTS.items():
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
+        for name, most in _MOST.items():
+            if (getattr(self, name) or 0) > most:
+                raise InputError(f"{name} must be at most {most:,}, not {getattr(self, name):,}.")
         for name, (high, above) in _NUMBERS.items():
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, number(name, getattr(self, name), 0, high, above=above))
@@ -95,8 +99,8 @@ class DQN(AgentSettings):
         from torch import nn
 
         from bellmark.deep.defaults import inputs_for, usual_settings
-        from bellmark.deep.hardware import memory_bytes
         from bellmark.deep.hindsight import has_goals
+        from bellmark.deep.limits import check_sizes
         from bellmark.deep.replay import Replay
 
         if not isinstance(self.network, nn.Module | None):
@@ -121,7 +125,7 @@ class DQN(AgentSettings):
         if self.epsilon is not None:
             defaults["stuck_epsilon"] = 0.0
         chosen = replace(self, **{name: value for name, value in defaults.items() if getattr(self, name) is None})
-        _check_sizes(cast("Resolved", chosen), budget, slot, memory_bytes())
+        check_sizes(cast("Resolved", chosen), budget, inputs, task.actions.n, slot)
         return chosen
 
     def start(self, setup: Setup) -> Agent:
@@ -165,16 +169,3 @@ if TYPE_CHECKING:
 def _need_torch() -> None:
     if find_spec("torch") is None:
         raise InputError('The DQN needs PyTorch. Install it by running this in the clone: pip install ".[deep]"')
-
-
-def _check_sizes(settings: "Resolved", budget: Budget, slot_bytes: int, memory: int | None) -> None:
-    least = 4 * settings.copies * (settings.frames + 1)
-    if settings.buffer_size < least:
-        raise InputError(f"buffer_size must be at least {least} for {settings.copies} copies of the environment.")
-    if memory and settings.buffer_size * slot_bytes > 0.8 * memory:
-        raise InputError(
-            f"A buffer_size of {settings.buffer_size:,} needs {settings.buffer_size * slot_bytes / 1e9:,.1f} GB, "
-            f"and this machine has {memory / 1e9:.1f}. Lower it to {memory // 2 // slot_bytes:,}."
-        )
-    if budget.steps and max(settings.warmup, settings.copies) >= max(budget.steps, 2):
-        raise InputError(f"warmup and copies must be below the {budget.steps:,} steps, or nothing is learned.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from bellmark.core.arrays import Array
 from bellmark.core.errors import InputError, seed_or_drawn, whole_number
+from bellmark.core.paths import user_path
 from bellmark.core.policy import Policy
 from bellmark.envs.moves import moves_of
 from bellmark.envs.pixels import drawn
@@ -48,9 +49,9 @@ def play(
     """
     from bellmark.formats.animation import write_gif
 
-    place = Path(run).expanduser() if isinstance(run, str | Path) else None
+    place = user_path(run) if isinstance(run, str | Path) else None
     result = run if place is None else load(place, env=env, **objects)
-    target = Path(out).expanduser() if out is not None else (place or Path()) / folder.ANIMATION
+    target = user_path(out) if out is not None else (place or Path()) / folder.ANIMATION
     if target.suffix.lower() != ".gif":
         raise InputError(f"{target}: the animation's name must end in .gif.")
     name, env_args = _environment_of(result)

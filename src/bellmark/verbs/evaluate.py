@@ -3,14 +3,14 @@
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
-from gymnasium import registry
 
 from bellmark.core.errors import InputError, seed_or_drawn, whole_number
 from bellmark.core.mdp import MDP
+from bellmark.core.paths import user_path
 from bellmark.core.policy import Policy
 from bellmark.envs.actions import Actions
 from bellmark.envs.moves import moves_of
@@ -91,16 +91,17 @@ def _check_fit(policy: Any, task: Task) -> None:
 
 
 def _is_table(source: Any) -> bool:
-    if isinstance(source, str):
-        path = Path(source).expanduser()
-        return path.is_file() or (path.suffix[1:].isalpha() and ":" not in source[2:] and source not in registry)
-    return isinstance(source, os.PathLike | list) or hasattr(type(source), "columns")
+    if isinstance(source, MDP | gym.Env) or callable(source) or (isinstance(source, str) and source in gym.registry):
+        return False  # without loading Polars
+    from bellmark.formats.sources import is_table
+
+    return isinstance(source, list) or is_table(source)
 
 
 def opened_policy(policy: Any) -> Any:
     if not (isinstance(policy, str | os.PathLike) or hasattr(type(policy), "columns")):
         return policy
-    if isinstance(policy, str | os.PathLike) and Path(policy).expanduser().is_dir():
+    if isinstance(policy, str | os.PathLike) and user_path(policy).is_dir():
         return load(policy)
     from bellmark.formats.policies import read_policy
 

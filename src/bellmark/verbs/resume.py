@@ -7,6 +7,7 @@ from typing import Any
 
 from bellmark.core.arrays import State
 from bellmark.core.errors import InputError
+from bellmark.core.paths import user_path
 from bellmark.envs.moves import moves_of
 from bellmark.loop.budget import Budget
 from bellmark.loop.training import INTERRUPTED
@@ -36,7 +37,7 @@ def resume(
     A run that used your own `env`, `eval_env`, `features` or `network` needs them again.
     A `module:Id` in the folder is imported only with `import_modules`.
     """
-    path, budget = Path(place).expanduser(), Budget(steps, episodes, seconds)
+    path, budget = user_path(place), Budget(steps, episodes, seconds)
     interval = checked_interval(checkpoint_seconds, place)
     manifest = folder.read_manifest(path)
     with folder.reading(path, folder.MANIFEST):
