@@ -163,3 +163,9 @@ def test_continuous_actions_are_made_discrete_as_in_train(tmp_path):
     assert score is not None and score == bm.train("Pendulum-v1", seed=0, **given).grade.score
     with pytest.raises(bm.InputError, match="whose actions is grid:5, not grid"):
         bm.sweep("Pendulum-v1", seeds=1, out=tmp_path, **given | {"actions": "grid"})
+
+
+def test_too_many_variants_are_counted_and_not_made():
+    many = [(k + 1) / 2000 for k in range(2000)]
+    with pytest.raises(bm.InputError, match="40,000,000 runs"):
+        bm.sweep("FrozenLake-v1", alpha=many, epsilon=many)

@@ -162,3 +162,9 @@ def test_without_a_table_it_stops_by_itself():
 def test_nan_stops_the_run_and_names_the_step(outcome, message):
     with pytest.raises(bm.InputError, match=message):
         learn(Scripted(lambda state, action: (*outcome, False, False)))
+
+
+def test_a_budget_too_long_to_record_is_refused_before_any_step(monkeypatch):
+    monkeypatch.setattr("bellmark.tabular.agent.TabularAgent.advance", pytest.fail)
+    with pytest.raises(bm.InputError, match="record at most 100,000,000"):
+        bm.train("FrozenLake-v1", record=True, steps=10**10)

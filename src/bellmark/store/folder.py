@@ -21,6 +21,7 @@ import numpy as np
 
 from bellmark.core.arrays import Array, State
 from bellmark.core.errors import InputError
+from bellmark.core.paths import user_path
 from bellmark.store.trees import decoder, encode
 
 FORMAT = 1
@@ -47,7 +48,7 @@ def check_free(place: Place | None, overwrite: bool) -> None:
         if overwrite:
             raise InputError("overwrite needs a folder to write to. Name one with --out (out=).")
         return
-    path = Path(place).expanduser()
+    path = user_path(place)
     nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InputError(f"A run cannot be saved in {path}: {nearest} is not a folder that can be written to.")
@@ -62,7 +63,7 @@ def held(place: Place) -> Iterator[Path]:
     """The folder, made if need be, which no other process can write until this ends."""
     from filelock import FileLock, Timeout
 
-    path = Path(place).expanduser()
+    path = user_path(place)
     lock = FileLock(path / ".lock", timeout=0)
     try:
         path.mkdir(parents=True, exist_ok=True)

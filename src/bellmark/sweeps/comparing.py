@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bellmark.core.errors import InputError, listed
+from bellmark.core.paths import user_path
 from bellmark.store import folder
 from bellmark.sweeps import keeping
 from bellmark.sweeps.comparison import Comparison
@@ -17,12 +18,8 @@ from bellmark.verbs.run import Run
 
 def compare(*runs: Any) -> Comparison:
     """Compare runs, run folders, folders of those, and sweeps. Runs that differ only in their seed are one variant."""
-    if (
-        len(runs) == 1
-        and isinstance(runs[0], str | os.PathLike)
-        and (Path(runs[0]).expanduser() / keeping.PLAN).exists()
-    ):
-        path = Path(runs[0]).expanduser()
+    if len(runs) == 1 and isinstance(runs[0], str | os.PathLike) and (user_path(runs[0]) / keeping.PLAN).exists():
+        path = user_path(runs[0])
         named = keeping.read_trials(path, keeping.SEED)
         env = _one_env([trial for trials in named.values() for trial in trials])
         return Comparison(env, named, fresh_trials=keeping.read_trials(path, keeping.FRESH))
@@ -46,7 +43,7 @@ def _trials(sources: Iterable[Any]) -> Iterator[Trial]:
         elif isinstance(source, Comparison):
             yield from (trial for trials in source.trials.values() for trial in trials)
         elif isinstance(source, str | os.PathLike):
-            yield from _in_folder(Path(source).expanduser())
+            yield from _in_folder(user_path(source))
         elif isinstance(source, list | tuple):
             yield from _trials(source)
         else:

@@ -11,6 +11,7 @@ import numpy as np
 
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import InputError
+from bellmark.core.paths import user_path
 from bellmark.sweeps.statistics import beats, interquartile_mean, interval
 from bellmark.sweeps.trials import Trial
 
@@ -156,7 +157,7 @@ class Comparison:
         from bellmark.report.page import page, write_page
         from bellmark.sweeps.display import panels, tables, verdict
 
-        path = Path(path).expanduser()
+        path = user_path(path)
         if path.suffix.lower() != ".html":
             try:
                 drawn(panels(self), Figure).savefig(path, dpi=130)

@@ -26,7 +26,6 @@ from bellmark.verbs.keeping import fields_of
 from bellmark.verbs.kept_runs import contents, manifest_of
 from bellmark.verbs.train import train
 
-MAX_RUNS = 1_000_000
 _FRESH_SEEDS_FROM, _MOST_FRESH_SEEDS = 10**9, 100
 
 
@@ -69,9 +68,7 @@ def sweep(
             raise InputError(
                 "An instance is never copied. Give a sweep an id, or a function that makes the environment."
             )
-        chosen, env_name = variants(agents, grid, task, budget), task.name
-    if len(chosen) * len(chosen_seeds) > MAX_RUNS:
-        raise InputError(f"That is {len(chosen) * len(chosen_seeds):,} runs, and the limit is {MAX_RUNS:,}.")
+        chosen, env_name = variants(agents, grid, task, budget, len(chosen_seeds)), task.name
     shared = {"env": env, "env_args": dict(env_args or {}), "eval_env": eval_env, "pixels": pixels, "masks": masks}
     shared |= {"actions": actions} | fields_of(budget)
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from bellmark.core.paths import user_path
 from bellmark.report.page import result_page, write_page
 from bellmark.store import folder
 from bellmark.sweeps.comparing import compare
@@ -11,7 +12,7 @@ from bellmark.verbs.keeping import load_to_look_at
 
 def show(place: folder.Place) -> Path:
     """Write `report.html` into the folder of a result or a sweep: one page that works offline. Returns its path."""
-    path = Path(place).expanduser()
+    path = user_path(place)
     if (path / PLAN).exists():
         return compare(path).write(path / folder.REPORT)
     manifest, result = load_to_look_at(path)

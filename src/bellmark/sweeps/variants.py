@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
@@ -14,6 +15,8 @@ from bellmark.envs.task import Task
 from bellmark.loop.agent import AgentSettings
 from bellmark.loop.budget import Budget
 from bellmark.verbs.agents import choose_settings
+
+MAX_RUNS = 1_000_000
 
 
 class Variant(NamedTuple):
@@ -28,7 +31,7 @@ class Variant(NamedTuple):
         return tame if faithful else f"{tame}-{hashlib.sha256(self.name.encode()).hexdigest()[:8]}"
 
 
-def variants(agents: Any, settings: Mapping[str, Any], task: Task, budget: Budget) -> list[Variant]:
+def variants(agents: Any, settings: Mapping[str, Any], task: Task, budget: Budget, seeds: int) -> list[Variant]:
     """Each agent with every combination of those settings that it has. A list is several values, anything else one."""
     choices = {
         name: list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
@@ -46,6 +49,8 @@ def variants(agents: Any, settings: Mapping[str, Any], task: Task, budget: Budge
         own = [field.name for field in fields(base)]
         known.update(own)
         names = [name for name in choices if name in own]
+        if (runs := seeds * (len(found) + math.prod(len(choices[name]) for name in names))) > MAX_RUNS:
+            raise InputError(f"That is at least {runs:,} runs, and the limit is {MAX_RUNS:,}.")
         for values in itertools.product(*(choices[name] for name in names)):
             chosen = choose_settings(base, task, dict(zip(names, values, strict=True)))
             chosen.resolved(task, budget)

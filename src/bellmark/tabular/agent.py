@@ -26,11 +26,18 @@ _NO_LOG = Experience.empty(0)
 _MOST_CELLS_IN_FULL = 10_000_000
 
 
+def _check_recordable(steps: int) -> None:
+    if steps > MAX_RECORDED_STEPS:
+        raise InputError(f"A run can record at most {MAX_RECORDED_STEPS:,} steps. Give it a budget of no more.")
+
+
 class TabularAgent(Agent):
     def __init__(
         self, learner: Learner, setup: Setup, seed: np.random.SeedSequence, gamma: float, record: bool
     ) -> None:
         self.learner, self.task, self.judge, self.budget = learner, setup.task, setup.judge, setup.budget
+        if record and self.budget.steps and not (self.budget.episodes or self.budget.seconds):
+            _check_recordable(self.budget.steps)
         table = self.task.table
         self.driver = TableDriver(learner, table, seed) if table else EnvDriver(learner, *self.task.simulators(1, seed))
         self.gamma = gamma
@@ -45,8 +52,8 @@ class TabularAgent(Agent):
             self._good_enough = near_the_best(table, self._optimum, learner.most_sampled_steps)
 
     def advance(self, steps: int, episodes: int) -> None:
-        if self._log is not None and self.steps + steps > MAX_RECORDED_STEPS:
-            raise InputError(f"A run can record at most {MAX_RECORDED_STEPS:,} steps. Give it a budget in steps.")
+        if self._log is not None:
+            _check_recordable(self.steps + steps)
         log, before = _NO_LOG if self._log is None else Experience.empty(steps), self.steps
         try:
             self.driver.advance(steps, episodes, log)
