@@ -103,6 +103,8 @@ def worlds() -> Iterator[tuple[str, World, tuple[int, ...]]]:
     if "BELLMARK_DATA" in os.environ:
         yield "sepsis", sepsis(), (1_000, 10_000, 100_000)
     yield "random, 50 states", random_world(50, noise=1), (100, 1_000)
+    short = random_world(50, noise=1)
+    yield "random, cut off after 2", short._replace(mdp=short.mdp.starting(short.mdp.states[0]), limit=2), (300,)
     yield "FrozenLake, ε = 0.5", sloppy("FrozenLake-v1", 0.5, 100), (1_000, 10_000)
     yield "rainy Taxi, ε = 0.5", sloppy("Taxi-v4", 0.5, 200, is_rainy=True), (200, 2_000)
 

@@ -40,6 +40,7 @@ def rows(source, **options):
         HEADER + NEW + "new Total,,,1,24\n" + WORN + "worn Total,,,1,-25\nGrand Total,,,2,-1",
         HEADER + ",,,%,EUR\n" + NEW + WORN,
         HEADER + NEW + HEADER + WORN,
+        HEADER + NEW + WORN.replace("new", "new\0"),
         "```\n" + (HEADER + "---,---,---,---:,---:\n" + NEW + WORN).replace(",", " | ") + "```\n",
         "state,action,reward,new,worn\nnew,run,12,0.75,0.25\nworn,repair,-25,1,0\n",
         "Plant\nFrom;Action;to new;to worn;Sum;Profit;Notes\n"
@@ -60,6 +61,7 @@ def test_the_same_model(save, text):
         ("s,a,r,x,y\n\nx,go,1,0.5,0.5\ny,go,1,0,0", r'state "y" \(row 4\) add up to 0,'),
         ("s,a,r,x,y\nx,go,1,0.5,0.4\ny,go,1,0,1", r'state "x" \(row 2\) add up to 0.9,'),
         ("stock,order,gain\n1,2,3", "--column state=NAME --column action=NAME"),
+        (HEADER + "new,go,new.,1,1", '"new." has no rows, but "new" has'),
         (HEADER.encode("utf-16-le"), "UTF-8"),
     ],
 )

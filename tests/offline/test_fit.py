@@ -335,3 +335,17 @@ def test_advice_that_changes_nothing_has_the_logged_score():
     columns = {"episode": np.arange(600) // 6, "state": rng.integers(5, size=600), "reward": rng.normal(size=600)}
     estimate = fit(pl.DataFrame(columns | {"action": "only"}), gamma=0.9)
     assert (estimate.score, estimate.interval, estimate.gain) == (estimate.logged_score, estimate.logged_interval, 0)
+
+
+def test_the_interval_allows_for_states_at_which_the_log_only_breaks_off():
+    """Each of 30 states pays its own amount and leads to any other. Episodes start in one of 5, and show one step."""
+    held = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        pay, state = rng.normal(size=30), rng.integers(5, size=400)
+        steps = {"state": state, "action": 0, "reward": pay[state], "next_state": rng.integers(30, size=400)}
+        estimate = bm.fit(pl.DataFrame(steps | {"episode": range(400), "terminated": False}), gamma=0.9)
+        low, high = estimate.logged_interval
+        held += low <= pay[:5].mean() + 9 * pay.mean() <= high
+    assert held >= 17
+    assert any("beyond step 1," in note for note in estimate.notes)

@@ -14,7 +14,7 @@ from bellmark.core.labels import spelled
 FORMULA = r"'*[=+\-@]"
 """How a cell starts that a spreadsheet would run. Text files guard it with one more apostrophe."""
 
-_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\ufeff"
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -150,7 +150,7 @@ def merge(columns: Sequence[tuple[Ints, pl.Series]], *, alphabetical: bool = Fal
 def lookalike(label: str) -> str:
     """What is left of a label without the differences that are usually slips."""
     folded = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", folded)
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", folded).rstrip(".,;") or folded
 
 
 def find_slip(labels: Sequence[str], acted: Array, suspect: Array) -> tuple[int, int] | None:
@@ -159,7 +159,7 @@ def find_slip(labels: Sequence[str], acted: Array, suspect: Array) -> tuple[int,
     if not idle:
         return None
     # Folding a million labels one by one is slow, so Polars picks out those that can match.
-    rough = pl.first().str.normalize("NFKC").str.to_uppercase().str.replace_all(r"\s|\.0+$", "")
+    rough = pl.first().str.normalize("NFKC").str.to_uppercase().str.replace_all(r"\s|\.0+$|[.,;]+$", "")
     keys = pl.DataFrame({"label": labels}).select(rough).to_series()
     for state in np.flatnonzero(acted & keys.is_in(keys.filter(suspect).implode()).to_numpy()).tolist():
         if (twin := idle.get(lookalike(labels[state]))) is not None:

@@ -45,6 +45,8 @@ class Log:
     edges: dict[str, Edges]
     """For each column that was cut into bins."""
     notes: tuple[str, ...]
+    frontier: tuple[Ints, Ints]
+    """The rows that were cut off at a state which is never acted in, and a number for that state."""
 
 
 def is_log(source: Source, columns: ColumnNames | None = None) -> bool:
@@ -110,6 +112,9 @@ def read_log(
         raise InputError(f"{table.name} records no step from one state to another.")
     experience, starts, acted, notes = _paths(table, rows, begins, states, loose_ends)
 
+    stops = np.flatnonzero(experience.truncated)
+    stops = stops[~np.append(acted, True)[experience.next_state[stops]]]
+    frontier = stops, experience.next_state[stops]
     taken = np.bincount(experience.action, minlength=len(actions)) > 0
     experience = experience._replace(
         state=_renumbered(experience.state, acted),
@@ -123,7 +128,7 @@ def read_log(
     state_columns, action_columns = (
         tuple(column.name for column in table.columns[role]) for role in ("state", "action")
     )
-    return Log(table.name, experience, starts, states, actions, state_columns, action_columns, edges, notes)
+    return Log(table.name, experience, starts, states, actions, state_columns, action_columns, edges, notes, frontier)
 
 
 def _entries(table: Table, replaced: Replaced, shifted: bool) -> tuple[Entries, list[str], list[str]]:

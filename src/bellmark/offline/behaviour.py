@@ -5,7 +5,7 @@ import numpy as np
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import InputError, quoted
 from bellmark.formats.logs import Log
-from bellmark.offline.intervals import Units, start_influence, surprises
+from bellmark.offline.intervals import Units, frontier_variance, start_influence, surprises
 from bellmark.offline.model import CountedModel, ratio
 from bellmark.offline.scoring import Measured
 from bellmark.tabular.counting import Census
@@ -42,7 +42,21 @@ def by_model(model: CountedModel, units: Units) -> Measured:
     visits = model.usual_chain.visits(units.start_distribution(len(values)))[:-1]
     score, influence = start_influence(units, values[units.start])
     weight = (visits / model.state_visits)[state]
-    return Measured(score, influence + surprises(model, units, np.arange(units.size), values, weight))
+    pulls, flow = surprises(model, units, np.arange(units.size), values, weight), visits[state] * model.usual
+    return Measured(score, influence + pulls, frontier_variance(model, units, flow, values))
+
+
+def outlasts_the_log(model: CountedModel, log: Log, units: Units) -> list[str]:
+    """A note, if the value is that of episodes far longer than any that were recorded."""
+    if 2 * np.count_nonzero(log.experience.truncated) < len(log.starts):
+        return []
+    longest = np.diff(log.starts, append=len(log.experience.state)).max()
+    if model.usual_chain.visits(units.start_distribution(len(log.states) + 1)).sum() <= longest:
+        return []
+    return [
+        f"No episode is recorded beyond step {longest:,}, and much of the value lies later. "
+        "If new states or rewards come only then, no interval allows for them."
+    ]
 
 
 def by_returns(log: Log, units: Units, gamma: float) -> tuple[Floats, Measured | None]:

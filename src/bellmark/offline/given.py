@@ -16,7 +16,7 @@ from bellmark.grading.weights import Choices, choices_of, over_pairs
 from bellmark.offline.advice import FEW_ROWS, doubt, hedged
 from bellmark.offline.behaviour import by_model, counted, on_model
 from bellmark.offline.export import counted_mdp
-from bellmark.offline.intervals import Units, split
+from bellmark.offline.intervals import Units, frontier_variance, split
 from bellmark.offline.model import CountedModel, Step
 from bellmark.offline.policy import LogPolicy
 from bellmark.offline.scoring import Score, coverage, thin_variance
@@ -31,7 +31,7 @@ def grade_on_log(policy: Any, log: Log, gamma: float | None) -> Grade:
     Where the policy has no advice it goes on as before. So it does where its action was never logged, which widens the
     interval. If that is most of its path, there is no score.
     """
-    model, units = counted(log, discount(gamma)), split(log.experience, log.starts)
+    model, units = counted(log, discount(gamma)), split(log)
     policy = as_policy(_numbered(policy, log), log.states, log.actions, np.random.default_rng(0))
     choices = _choices(policy, log, model)
     weights, logged = over_pairs(choices, model.census.state, model.census.action, log.actions)
@@ -71,7 +71,7 @@ def _score(model: CountedModel, units: Units, log: Log, weights: Floats, unlogge
     measured = on_model(model, units, flow, values)
     step = model.look_ahead(values)
     variance = doubt(model, step).variance
-    missed = thin_variance(model, flow, variance, measured.influence)
+    missed = thin_variance(model, flow, variance, measured.influence) + frontier_variance(model, units, flow, values)
     margin = blind * 2 * _between_actions(model, step, variance)
     measured = measured._replace(more_variance=missed, margin=margin)
     return measured.against(by_model(model, units), covered), blind / visits.sum()

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from bellmark.core.arrays import Bools, Floats, Ints
-from bellmark.core.experience import Experience
 from bellmark.core.jit import kernel
+from bellmark.formats.logs import Log
 from bellmark.offline.model import CountedModel, ratio
 
 LEAST_UNITS = 20
@@ -24,6 +24,8 @@ class Units(NamedTuple):
     """Where each starts, and last where they all end."""
     start: Ints
     """The state in which each begins an episode, or -1 if it goes on with one."""
+    frontier: tuple[Ints, Ints]
+    """As in `Log`."""
 
     @property
     def size(self) -> int:
@@ -34,8 +36,8 @@ class Units(NamedTuple):
         return np.bincount(first, minlength=n_states) / len(first)
 
 
-def split(experience: Experience, starts: Ints) -> Units:
-    """`starts` are the rows that begin an episode."""
+def split(log: Log) -> Units:
+    experience, starts = log.experience, log.starts
     rows = len(experience.state)
     block = max(rows // _BLOCKS, _SHORTEST_BLOCK)
     lengths = np.diff(starts, append=rows)
@@ -47,7 +49,7 @@ def split(experience: Experience, starts: Ints) -> Units:
     first = np.concatenate([starts, *cuts])
     order = np.argsort(first, kind="stable")
     start = np.where(order < len(starts), experience.state[first[order]], -1)
-    return Units(np.append(first[order], rows), start)
+    return Units(np.append(first[order], rows), start, log.frontier)
 
 
 def surprises(
@@ -94,6 +96,21 @@ def start_influence(units: Units, first_values: Floats) -> tuple[float, Floats]:
     begins = (units.start >= 0) & ~np.isnan(first_values)
     count, mean = begins.sum(), float(first_values[begins].mean())
     return mean, np.where(begins, first_values - mean, 0) / np.sqrt(count * max(count - 1, 1))
+
+
+def frontier_variance(model: CountedModel, units: Units, flow: Floats, values: Floats) -> float:
+    """The model guesses the worth of a state at which the log only breaks off, and no scatter of rows shows the error.
+
+    Each such state is taken to differ from the guess as the known states do from one another. The guess is a mean over
+    known states, so it also has an error that all of them share.
+    """
+    rows, stranger = units.frontier
+    if not len(rows):
+        return 0
+    pair = model.census.pair_of_step[rows]
+    arrivals = model.gamma * np.bincount(stranger, flow[pair] / model.visits[pair])
+    known = model.by_state(flow) / flow.sum()
+    return float(values[:-1].var() * (arrivals @ arrivals + arrivals.sum() ** 2 * (known @ known)))
 
 
 def interval(estimate: float, influence: Floats, more_variance: float = 0) -> Interval | None:

@@ -9,7 +9,15 @@ import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, Ints
 from bellmark.offline.advice import FEW_ROWS, Outlook, certain, outlook
-from bellmark.offline.intervals import LEAST_UNITS, Interval, Units, interval, start_influence, surprises
+from bellmark.offline.intervals import (
+    LEAST_UNITS,
+    Interval,
+    Units,
+    frontier_variance,
+    interval,
+    start_influence,
+    surprises,
+)
 from bellmark.offline.model import CountedModel, ratio
 
 Learner = Callable[[CountedModel, Bools | None], Ints]
@@ -79,7 +87,7 @@ def cross_fit(
     if units.size < LEAST_UNITS:
         return Score(None, None, covered)
     if (whole.usual[choice[choice >= 0]] == 1).all():  # the advice is the logged behaviour, so nothing was fitted
-        return usual.against(usual, covered)
+        return Score(usual.value, usual.interval, covered, 0.0, (0.0, 0.0))
     rows = int(units.first_row[-1])
     count = 10 if rows < 1_000_000 else 6 if len(census.next_state) < 1_000_000 else 4
     fold_of_unit = (np.random.default_rng(seed).permutation(units.size) % count).astype(np.int8)
@@ -108,6 +116,7 @@ def cross_fit(
         first_values[fold.units], corrections[fold.units] = fold.first_values, fold.corrections
     claimed, influence = start_influence(units, first_values)
     more = _unseen_variance(whole, folds, corrections, final.variance)
+    more += frontier_variance(whole, units, np.mean([fold.flow for fold in folds], 0), final.values)
     return Measured(claimed + float(corrections.sum()), influence + corrections, more).against(usual, covered)
 
 

@@ -15,7 +15,7 @@ from bellmark.formats.columns import ColumnNames
 from bellmark.formats.logs import Log, read_log
 from bellmark.formats.sheets import Source
 from bellmark.offline.advice import CAUTION, advise, best_pairs, outlook
-from bellmark.offline.behaviour import by_model, by_returns, counted
+from bellmark.offline.behaviour import by_model, by_returns, counted, outlasts_the_log
 from bellmark.offline.estimate import Estimate, FitSettings
 from bellmark.offline.export import counted_mdp
 from bellmark.offline.hazards import tail_rows
@@ -75,7 +75,7 @@ def _estimate(log: Log, settings: FitSettings) -> Estimate:
     minimize = settings.minimize
     sign = -1 if minimize else 1
     gains = replace(log, experience=log.experience._replace(reward=-log.experience.reward)) if minimize else log
-    model, units = counted(gains, settings.gamma), split(log.experience, log.starts)
+    model, units = counted(gains, settings.gamma), split(log)
     tail = tail_rows(model)
 
     def learn(model: CountedModel, left_out: Bools | None) -> Ints:
@@ -85,6 +85,7 @@ def _estimate(log: Log, settings: FitSettings) -> Estimate:
 
     usual = by_model(model, units)
     values, logged_score, logged_interval, notes = _behaviour(gains, model, units, usual, settings)
+    notes += outlasts_the_log(model, log, units)
     choice = learn(model, None)
     expected = outlook(model, choice)
     score = cross_fit(model, units, learn, choice, expected, usual, settings.seed)
