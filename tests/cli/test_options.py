@@ -47,6 +47,7 @@ def test_a_model_in_a_module(own, command):
 
 def test_a_grid_is_shown_as_one(command):
     assert "0.705 ↑  0.655 ←  0.611 ←  0.388 ←" in command("solve", "bellmark/FourByThree-v0").out
+    assert "0.000 · 0.882 → 0.941 ↓ 0.000 ·" in command("solve", "FrozenLake-v1").out
 
 
 def test_several_columns_in_one_option():

@@ -70,6 +70,11 @@ def test_a_broken_row_is_no_footnote(save, text, message):
         rows(save(text))
 
 
+def test_a_label_may_be_called_total(save):
+    assert len(rows(save(HEADER + "0,0,1,1,0\n1,0,total,1,-9"))) == 2
+    assert len(rows(save(HEADER + "0,0,1,1,0\n1,sum,0,1,-9"))) == 2
+
+
 def test_a_matrix_may_lead_to_a_terminal_state(save):
     mdp = bm.read_model(save("state,action,reward,0,1,2\n0,go,1,0,1,0\n1,go,2,0,0.5,0.5"), gamma=1)
     assert bm.solve(mdp).values == pytest.approx([5, 4, 0])

@@ -46,8 +46,8 @@ def fit(
     from bellmark.core.errors import discount
     from bellmark.formats.models import model_frame
     from bellmark.formats.writing import write_table
+    from bellmark.store.folder import check_free
     from bellmark.verbs.fit import fit
-    from bellmark.verbs.keeping import check_free
 
     discount(gamma)
     if out:

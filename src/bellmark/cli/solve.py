@@ -120,7 +120,12 @@ def _map(solution: "Solution") -> str | None:
         return None
     from bellmark.lessons.grids import grid_lines
 
-    return "\n".join(grid_lines(layout, solution.values, solution.actions))
+    # Gymnasium numbers every cell. Its holes and goal have no state in the layout, and must not look like walls.
+    state, values = layout.state.copy(), solution.values.copy()
+    for at, cell in enumerate(cell for line in layout.cells for cell in line):
+        if cell.kind == "exit" and state.flat[at] < 0:
+            state.flat[at], values[at] = at, 0
+    return "\n".join(grid_lines(layout._replace(state=state), values, solution.actions))
 
 
 def _listing(solution: "Solution") -> str:

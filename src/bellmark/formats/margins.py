@@ -30,10 +30,14 @@ def _labels(columns: Columns) -> list[pl.Series]:
     return [column for role, parts in columns.items() if role not in AMOUNTS for column in parts]
 
 
-def _row(columns: Columns, at: int) -> dict[str, list[str]]:
-    """The cells that are not empty."""
-    texts = {role: [tidy(part.slice(at, 1), guarded=False)[0] for part in parts] for role, parts in columns.items()}
-    return {role: filled for role, cells in texts.items() if (filled := [*filter(None, cells)])}
+def _rows(columns: Columns, first: int, count: int) -> list[dict[str, list[str]]]:
+    """For each of these rows, the cells that are not empty."""
+    texts = {
+        role: [*zip(*(tidy(part.slice(first, count), guarded=False) for part in parts), strict=True)]
+        for role, parts in columns.items()
+    }
+    rows = (zip(texts, row, strict=True) for row in zip(*texts.values(), strict=True))
+    return [{role: [*filter(None, cells)] for role, cells in row if any(cells)} for row in rows]
 
 
 def _within(columns: Columns) -> Ints:
@@ -54,7 +58,7 @@ def _within(columns: Columns) -> Ints:
 
 def _under_header(columns: Columns) -> list[int]:
     """A line of dashes, or the units of the amounts."""
-    row = _row(columns, 0) if len(columns["state"][0]) else {}
+    [row] = _rows(columns, 0, 1) or [{}]
     amounts = "".join(cell for role in AMOUNTS for cell in row.get(role, ()))
     units = "state" not in row and amounts and not re.search(r"\d", amounts)
     return [0] if row and (units or all(_RULE.fullmatch(cell) for cells in row.values() for cell in cells)) else []
@@ -66,17 +70,22 @@ def _foot(columns: Columns) -> range:
     Elsewhere it may be what is left of a row, in a file that was cut short.
     """
     start = end = len(columns["state"][0])
-    for at in range(end - 1, max(end - _FOOT_ROWS, 0), -1):
-        row = _row(columns, at)
+    first, unchecked = max(end - _FOOT_ROWS, 1), []
+    for at, row in reversed([*enumerate(_rows(columns, first, _FOOT_ROWS), first)]):
         labels = [cell for role, cells in row.items() if role not in AMOUNTS for cell in cells]
         words = [label for label in labels if not re.fullmatch(r"[-\d.,' ]+", label)]
-        total = len(words) == 1 and re.match(TOTAL, words[0])
         whole = row.keys() >= columns.keys() & {"state", "action", *AMOUNTS}
-        note = len(labels) == 1 or (labels and _NOTE.match(labels[0]) and not row.keys() & set(AMOUNTS))
-        if labels and not ((total or (note and not whole and words)) and _is_unique(columns, words[0])):
+        within = whole and words[:1] in (row.get("action"), row.get("next_state"))  # a label such as "sum"
+        total = len(words) == 1 and re.match(TOTAL, words[0]) and not within
+        remark = words and _NOTE.match(labels[0])
+        note = words and not whole and (len(labels) == 1 or (remark and not row.keys() & AMOUNTS))
+        if labels and not (total or note):
             break
-        if total or not labels or _NOTE.match(labels[0]):
-            start = at
+        unchecked += words[:1]
+        if total or remark or not labels:
+            if not all(_is_unique(columns, word) for word in unchecked):
+                break
+            start, unchecked = at, []
     return range(start, end)
 
 

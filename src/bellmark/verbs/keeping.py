@@ -9,8 +9,7 @@ from bellmark.core.arrays import State
 from bellmark.core.errors import InputError
 from bellmark.core.paths import user_path
 from bellmark.store import folder
-from bellmark.store.folder import NotSaved, Place
-from bellmark.store.folder import check_free as check_free
+from bellmark.store.folder import NotSaved, Place, check_free
 
 if TYPE_CHECKING:
     from bellmark.core.result import Result
