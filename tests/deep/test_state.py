@@ -7,6 +7,7 @@ import pytest
 from deep_envs import Chain, Doors, Dot, Drift
 from torch import nn
 
+from bellmark.deep.selection import Score
 from bellmark.deep.settings import DQN
 from bellmark.envs.task import Task
 from bellmark.grading.judge import Judge
@@ -92,3 +93,16 @@ def test_an_environment_that_cannot_be_replayed_starts_new_episodes():
         simulator.env.offset = 0.5
     assert not agent.restore(state)
     assert run_to(agent, 200, 7).steps == 200
+
+
+@pytest.mark.parametrize(("scored_at", "kept"), [(90, True), (50, False)])
+def test_a_run_that_ends_by_the_clock_keeps_a_recent_best_if_the_last_policy_cannot_be_scored(scored_at, kept):
+    task, budget, seed = Task(Chain), Budget(seconds=1e-9), np.random.SeedSequence(0)
+    agent = DQN(copies=2, **SMALL).resolved(task, budget).start(Setup(task, Judge(task, seed), budget, seed))
+    agent.advance(scored_at, 10**6)
+    best = agent.policy()
+    agent.selection.offer(best.state(), Score(1.0, 0.0, 10), scored_at)
+    agent.advance(100 - scored_at + 10, 10**6)
+    agent.review(last=True)
+    seen = Chain().at(1)
+    assert np.array_equal(agent.policy().q(seen), best.q(seen)) == kept

@@ -130,7 +130,9 @@ class DeepAgent(Agent):
         if ending or not last:  # after Ctrl-C, nobody wants to wait for episodes
             with threads(self.settings.threads):
                 self._check(ending)
-        if (ending or last) and selection.scored_at < (self.steps if ending else self.steps / 2):
+        # A run that ends by the clock has not settled, so its latest policy is no better than one shortly before.
+        recent = 1 / 2 if not ending else 3 / 4 if budget.seconds else 1
+        if (ending or last) and selection.scored_at < recent * self.steps:
             selection.best = selection.score = None  # the latest policy could not be scored, and is the better bet
         self._review_at = self.steps + self._interval()
         if selection.confirmed:
@@ -172,7 +174,7 @@ class DeepAgent(Agent):
         elif confirming:
             score = selection.race(policy, steps, to_confirm=max(self._interval(), 2 * (self.task.time_limit or 0)))
         else:
-            score = selection.race(policy, steps, seconds=(budget.seconds or math.inf) / 50)
+            score = selection.race(policy, steps, seconds=(budget.seconds or math.inf) / (25 if ending else 50))
         if self._shared:
             actors.abandon()
         return score

@@ -62,14 +62,14 @@ class Training:
 
     def conclude(self, reason: str) -> Effort:
         """Close the history, and say how much play is left for the reported score."""
-        agent, budget = self.agent, self.budget
+        agent, budget, began = self.agent, self.budget, work_clock()
         if not self.history or self.history[-1]["steps"] != agent.steps:
             self._record(agent.review(last=True))
         effort = agent.final_effort()
         if budget.steps or budget.episodes:
             effort = effort._replace(most_steps=math.floor(GRADING_SHARE * agent.steps) - self.judge.steps)
         if budget.seconds:
-            effort = effort._replace(most_seconds=GRADING_SHARE * budget.seconds)
+            effort = effort._replace(most_seconds=GRADING_SHARE * budget.seconds - (work_clock() - began))
         if reason in (INTERRUPTED, BROKEN_OFF):
             effort = effort._replace(most_seconds=min(effort.most_seconds, _GRADING_SECONDS_IF_INTERRUPTED))
         return effort
