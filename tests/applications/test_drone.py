@@ -237,10 +237,10 @@ def test_a_bad_action_or_a_step_after_the_end_is_refused():
 
 def test_a_short_training_passes_more_gates_than_random_play():
     pytest.importorskip("torch")
-    run = bm.train("bellmark/Drone-v0", steps=20_000, updates_per_step=1 / 16, seed=0)
+    run = bm.train("bellmark/Drone-v0", steps=60_000, updates_per_step=1 / 16, seed=0)
     env, rng = gym.make("bellmark/Drone-v0"), np.random.default_rng(0)
     learned, random = (
         np.mean([race(env, policy, seed)[1]["figures"]["gates passed"] for seed in range(20)])
         for policy in (run.policy, lambda _: rng.integers(7))
     )
-    assert learned > random + 0.2
+    assert learned > random + 0.5

@@ -73,7 +73,7 @@ def draw(
     _map(pen, course, colours, path)
     image = image.reduce(_FINE)
     caption = f"gates {passed} of {len(gates)}    {seconds:.1f} s    {failure}"
-    ImageDraw.Draw(image).text((8, 6), caption, _TEXT, font_size=13)
+    ImageDraw.Draw(image).text((8, 6), caption, _TEXT, font_size=13, stroke_width=2, stroke_fill=_SKY)
     return np.array(image)
 
 
