@@ -36,6 +36,8 @@ def test_a_users_class_is_not_taken_for_an_id_of_the_same_name(own):
     assert options.environment("own_worlds:Creek") == options.environment(f"{own}:Creek-v3") == "own_worlds:Creek-v3"
     with pytest.raises(bm.InputError, match=r"own_worlds\.py:NAME"):
         options.environment(str(own))
+    with pytest.raises(bm.InputError, match="cannot be loaded"):
+        options.environment(".own:Creek-v3")
 
 
 def test_a_model_in_a_module(own, command):

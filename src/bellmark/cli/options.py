@@ -98,10 +98,12 @@ def environment(text: str) -> Any:
     module, _, name = text.rpartition(":")
     if text.endswith(".py"):
         raise InputError(f"Say what to use from {text}: a class, a function or an id, as in {text}:NAME.")
-    if not _OBJECT.fullmatch(text):
-        return f"{_importable(module)}:{name}" if module else text
+    if not module:
+        return text
     module = _importable(module)
     own = getattr(_resolved(module, text), name, None)
+    if not _OBJECT.fullmatch(text):
+        return f"{module}:{name}"
     specs = [spec for spec in registry.values() if (spec.namespace, spec.name) == (None, name)]
     specs = [spec for spec in specs if not callable(own) or spec.entry_point in (own, f"{own.__module__}:{name}")]
     return f"{module}:{max(specs, key=lambda spec: spec.version or 0).id}" if specs else setting(text)
