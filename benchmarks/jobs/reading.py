@@ -15,7 +15,7 @@ from jobs.simulators import LARGE_LAKE, SMALL_LAKE
 @case("model, CSV", "Polars, then a SciPy matrix", "csv", 70_000)
 def model(large, suffix, stocks):
     path = model_file(fishery, stocks if large else 20, suffix)
-    size, command = f"{70 * stocks:,} rows", f"solve {path} --gamma 0"
+    size, command = f"{70 * stocks:,} rows", f"solve {path} --gamma 0.1"
     return Job(size, lambda: bm.read_model(path, gamma=0.95), lambda: plain.model(path), command)
 
 
@@ -56,7 +56,7 @@ def functions(large):
 @case("model, environment", "making it and flattening `P`")
 def table(large):
     env = LARGE_LAKE if large else SMALL_LAKE
-    command = f"solve {env} --gamma 0"
+    command = f"solve {env} --gamma 0.1"
     return Job("10,000 states", lambda: bm.MDP.from_env(env), lambda: plain.table(gym.make(env)), command)
 
 
@@ -84,7 +84,7 @@ def start(large):
         f"{n:,} rows each",
         lambda: bm.read_model(path, gamma=0.9, start=starts),
         lambda: (plain.model(path), np.bincount(*read_frame(starts))),
-        f"solve {path} --gamma 0 --start {starts}",
+        f"solve {path} --gamma 0.1 --start {starts}",
     )
 
 
