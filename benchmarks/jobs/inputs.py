@@ -1,4 +1,4 @@
-"""Models and logs of kinds that no method or default was tuned on."""
+"""Models and logs of other kinds than those in problems.py and fitting.py, on which the methods were tuned."""
 
 from pathlib import Path
 
