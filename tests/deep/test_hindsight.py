@@ -48,6 +48,11 @@ class EndingLine(Line):
         return bool(np.all(achieved == desired))
 
 
+class UnwrittenLine(Line):
+    def compute_terminated(self, achieved, desired, info):
+        pass
+
+
 def walked(env, ends_at_goal, frames=1):
     """Episodes from 0, 10 and 20 that take four steps to the right: to their goal, into a wall, and out of time."""
     inputs = Inputs(env.observation_space, frames, None)
@@ -59,7 +64,9 @@ def walked(env, ends_at_goal, frames=1):
     return inputs, replay
 
 
-@pytest.mark.parametrize(("env", "ends"), [(Line(), False), (Line(), True), (EndingLine(), True)])
+@pytest.mark.parametrize(
+    ("env", "ends"), [(Line(), False), (Line(), True), (EndingLine(), True), (UnwrittenLine(), False)]
+)
 @pytest.mark.parametrize(("frames", "n_step"), [(1, 1), (2, 3)])
 def test_a_relabelled_step_is_what_the_environment_would_have_given(env, ends, frames, n_step):
     inputs, replay = walked(env, ends, frames)
@@ -93,8 +100,14 @@ def test_hindsight_solves_what_chance_never_does():
     assert success(hindsight=0) < 0.2
 
 
-def test_goals_stay_as_they_were_where_a_wrapper_changes_the_rewards():
-    run = bm.train(lambda: gym.wrappers.TransformReward(Bits(), lambda r: 10 * r), steps=100, seed=0)
+class NeedsInfo(gym.Wrapper):
+    def compute_reward(self, achieved, desired, info):
+        return -info["distance"]
+
+
+@pytest.mark.parametrize("wrapper", [lambda env: gym.wrappers.TransformReward(env, lambda r: 10 * r), NeedsInfo])
+def test_goals_stay_as_they_were_where_their_rewards_cannot_be_worked_out(wrapper):
+    run = bm.train(lambda: wrapper(Bits()), steps=100, seed=0)
     assert "hindsight was off" in str(run)
 
 

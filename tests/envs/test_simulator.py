@@ -52,7 +52,7 @@ def test_masks_of_several_axes():
         ({"env": "Taxi-v3"}, 'Did you mean "Taxi-v4"'),
         ({"env": "frozenlake"}, 'Did you mean "FrozenLake-v1"'),
         ({"env": "Taxi-v4", "env_args": {"rainy": True}}, 'Did you mean "is_rainy"'),
-        ({"env": "Taxi-v4", "agent": "qlearning"}, 'Did you mean "q-learning"'),
+        ({"env": "Taxi-v4", "agent": "q-lerning"}, 'Did you mean "q-learning"'),
         ({"env": "Taxi-v4", "alhpa": 0.1}, 'Did you mean "alpha"'),
         ({"env": "Taxi-v4", "steps": 0}, "steps must be a whole number"),
         ({"env": "Taxi-v4", "gamma": 1.5}, "gamma must be"),

@@ -17,6 +17,8 @@ _FARTHEST = 200  # steps ahead from which a goal is taken
 _STILL, _IF_STILL = 0.1, 0.1  # a move of this share of the goals' spread is none, and is sampled this much as often
 _CANDIDATES = 3  # for each step that is sampled
 _ROUNDING = 0.01  # the share of rewards that may differ, as they do where a stored goal is rounded across a threshold
+# How a method fails that reads info, which belongs to the old goal, or that was never written.
+_NEEDS_MORE = (LookupError, AttributeError, TypeError, NotImplementedError)
 _UNTRUE = (
     "compute_reward(achieved, desired, info) with an empty info did not give step's rewards, so hindsight was off."
 )
@@ -52,26 +54,24 @@ class Hindsight:
             return self.replay, slots
         (others, goals), chosen = self._with_goals(count, rng), rng.random(count) < self.share
         excerpt, starts, owners = self.replay.excerpt(np.where(chosen, others, slots), self.n_step)
-        changed = chosen[owners]
-        steps = np.flatnonzero(changed & (excerpt.next[: len(excerpt)] != NONE))
-        steps = steps[steps >= starts[0]]  # earlier ones are only frames
-        desired = excerpt.observations[self._desired]
-        achieved = excerpt.observations[self._achieved][excerpt.next[steps]]
-        old, new = desired[steps], goals[owners[steps]]
+        changed = np.flatnonzero(chosen[owners])
+        steps = changed[(excerpt.next[changed] != NONE) & (changed >= starts[0])]  # earlier ones are only frames
         try:
-            before = self._ask(self._compute_reward, achieved, old)
-            self.trusted = bool(
-                (~np.isclose(before, excerpt.reward[steps], 1e-4, 1e-6)).sum() <= _ROUNDING * len(steps)
-            )
-        except LookupError:  # it reads info, which belongs to the old goal
+            self.trusted = self._relabel(excerpt, steps, goals[owners[steps]])
+        except _NEEDS_MORE:
             self.trusted = False
-        if not self.trusted:
-            return self.replay, slots
-        after, ended = self._ask(self._compute_reward, achieved, new), excerpt.terminated[steps]
+        excerpt.observations[self._desired][changed] = goals[owners[changed]]
+        return (excerpt, starts) if self.trusted else (self.replay, slots)
+
+    def _relabel(self, excerpt: Replay, steps: Ints, new: Array) -> bool:
+        """Give the steps the rewards and endings of new goals. Says whether those of the old ones came out right."""
+        achieved = excerpt.observations[self._achieved][excerpt.next[steps]]
+        goals = excerpt.observations[self._desired][steps], new
+        before, after = (self._ask(self._compute_reward, achieved, goal) for goal in goals)
+        wrong = ~np.isclose(before, excerpt.reward[steps], 1e-4, 1e-6)
         excerpt.reward[steps] += after - before
-        excerpt.terminated[steps] = self._terminated(ended, achieved, (old, new), (before, after))
-        desired[np.flatnonzero(changed)] = goals[owners[changed]]
-        return excerpt, starts
+        excerpt.terminated[steps] = self._terminated(excerpt.terminated[steps], achieved, goals, (before, after))
+        return bool(wrong.sum() <= _ROUNDING * len(steps))
 
     def _with_goals(self, count: int, rng: np.random.Generator) -> tuple[Ints, Array]:
         """Slots, each with a later goal. Where nothing moved, as when an arm misses a block, there is less to learn."""
@@ -86,7 +86,7 @@ class Hindsight:
     def _terminated(self, ended: Bools, achieved: Array, goals: tuple[Array, ...], paid: tuple[Floats, ...]) -> Bools:
         """An end that came from the old goal goes, one from the new goal comes, and any other stays."""
         if self._compute_terminated is not None:
-            old, new = (self._ask(self._compute_terminated, achieved, goal) != 0 for goal in goals)
+            old, new = (self._ask(self._compute_terminated, achieved, goal) > 0 for goal in goals)
         else:
             old, new = (r == self._ask(self._compute_reward, goal, goal) for r, goal in zip(paid, goals, strict=True))
             self.ends_at_goal |= bool(old.any() and ended[old].all())
@@ -96,7 +96,7 @@ class Hindsight:
         """Some environments answer for a batch, and others only for one pair of goals."""
         assert method is not None
         achieved, desired = (self.inputs.parts[self._achieved].values(rows) for rows in (achieved, desired))
-        with suppress(ValueError, TypeError):
+        with suppress(ValueError, *_NEEDS_MORE):
             answers = np.asarray(method(achieved, desired, np.full(len(achieved), {})), dtype=float)
             if answers.shape == (len(achieved),) and len(achieved) not in achieved.shape[1:]:
                 return answers

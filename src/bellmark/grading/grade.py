@@ -50,9 +50,9 @@ class Grade:
         elif self.exact:
             lines = [f"score    {self.score:.7g} (exact)"]
         else:
-            spread = "95% interval {:.4g} to {:.4g}".format(*self.interval) if self.interval else "no interval"
+            spread = "95% interval {} to {}".format(*map(_rounded, self.interval)) if self.interval else "no interval"
             lines = [
-                f"score    {self.score:.4g} ({spread}, from {self.episodes:,} episode{'s' * (self.episodes != 1)})"
+                f"score    {_rounded(self.score)} ({spread}, from {self.episodes:,} episode{'s' * (self.episodes != 1)})"
             ]
         if self.optimum is not None:
             lines.append(f"optimum  {self.optimum:.7g}")
@@ -63,6 +63,10 @@ class Grade:
         for name, mean in self.figures.items():
             lines.append(f"{name:8} {mean:.1%}" if name == "success" else f"{name:8} {mean:.4g}")
         return "\n".join([*lines, *self.notes])
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def mean_interval(mean: float, deviation: float, n: int) -> tuple[float, float] | None:
