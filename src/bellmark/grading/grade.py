@@ -51,9 +51,8 @@ class Grade:
             lines = [f"score    {self.score:.7g} (exact)"]
         else:
             spread = "95% interval {} to {}".format(*map(_rounded, self.interval)) if self.interval else "no interval"
-            lines = [
-                f"score    {_rounded(self.score)} ({spread}, from {self.episodes:,} episode{'s' * (self.episodes != 1)})"
-            ]
+            episodes = f"{self.episodes:,} episode{'s' * (self.episodes != 1)}"
+            lines = [f"score    {_rounded(self.score)} ({spread}, from {episodes})"]
         if self.optimum is not None:
             lines.append(f"optimum  {self.optimum:.7g}")
         if self.gap is not None:
