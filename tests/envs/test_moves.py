@@ -89,3 +89,10 @@ def test_the_commands_take_moves(command, tmp_path):
     graded = command("evaluate", tmp_path, "--on", "Pendulum-v1", "--episodes", "2", "--json")
     assert graded.json["score"] < 0
     assert "3 steps" in command("play", tmp_path, "--steps", "3").out
+
+
+def test_runs_with_other_moves_are_compared_apart(tmp_path):
+    for name, moves in (("a", "grid"), ("b", np.array([[0.0], [0.1]]))):
+        bm.train(Dial, actions=moves, steps=100, seed=0, out=tmp_path / name)
+    assert bm.load(tmp_path / "b").settings.actions == [[0.0], [0.1]]
+    assert len(bm.compare(tmp_path / "a", tmp_path / "b").standings) == 2

@@ -27,9 +27,8 @@ class Trial(NamedTuple):
 def trial_of(manifest: State, reviews: list[dict[str, Any]]) -> Trial:
     saved, figures, grade = manifest["settings"], manifest["figures"], manifest["grade"]
     agent = dict(saved["agent"])
-    settings = (
-        {"agent": agent.pop("name")} | agent | saved["budget"] | {name: saved[name] for name in ("pixels", "masks")}
-    )
+    settings = {"agent": agent.pop("name")} | agent | saved["budget"]
+    settings |= {name: saved.get(name) for name in ("pixels", "masks", "actions")}
     settings |= {name: "own" for name in saved["own"] if not name.endswith("env")}
     arguments = ", ".join(f"{name}={value}" for name, value in sorted(saved["env_args"].items()))
     env = saved["env"] + f" ({arguments})" * bool(arguments)

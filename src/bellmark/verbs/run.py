@@ -37,6 +37,8 @@ class RunSettings:
     eval_env: str | None = None
     own: tuple[str, ...] = ()
     """Which of `env`, `eval_env` and the agent's settings were the user's objects, which no name can remake."""
+    actions: str | list[Any] | None = None
+    """How continuous actions were made discrete."""
 
     @property
     def gamma(self) -> float | None:

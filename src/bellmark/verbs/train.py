@@ -53,11 +53,9 @@ def train(
         own += ["env"] * (not isinstance(env, str) or not is_plain(task.env_args))
         own += ["eval_env"] * (graded is not task and not isinstance(eval_env, str))
         graded_name = None if graded is task else graded.name
-        session = Session(
-            task,
-            graded,
-            RunSettings(task.name, task.env_args, chosen, budget, seed, pixels, masks, graded_name, (*own,)),
-        )
+        moves = actions if isinstance(actions, str | None) else [list(move) for move in task.actions.labels]
+        kept = RunSettings(task.name, task.env_args, chosen, budget, seed, pixels, masks, graded_name, (*own,), moves)
+        session = Session(task, graded, kept)
         path = None if out is None else stack.enter_context(folder.held(out))
         folder.check_free(path, overwrite)  # another process may have come first
         return session.run(path, interval, progress)

@@ -8,10 +8,10 @@ from time import perf_counter
 from typing import Any
 
 from bellmark.core.errors import InputError
+from bellmark.core.threads import ONE_THREAD
 from bellmark.envs.simulator import Simulator
 from bellmark.envs.workers.copies import Copy, Move
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 _SECONDS_TO_CLOSE = 2
 
 
@@ -69,7 +69,7 @@ class Worker:
 
         self.links, context = links, get_context("loky")
         self.pipe, theirs = context.Pipe()
-        self._process = context.Process(target=serve, args=(theirs, recipe, len(links), on_trial), env=_ONE_THREAD)
+        self._process = context.Process(target=serve, args=(theirs, recipe, len(links), on_trial), env=ONE_THREAD)
         self._process.start()
         theirs.close()
         Finalize(self, self.pipe.close, exitpriority=0)  # or Python, as it exits, would wait for the worker for ever
