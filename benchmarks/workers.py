@@ -13,7 +13,6 @@ import os
 import sys
 import time
 
-import gymnasium as gym
 import numpy as np
 
 from bellmark.deep.settings import DQN
@@ -24,20 +23,13 @@ from bellmark.loop.agent import Setup
 from bellmark.loop.budget import Budget
 from bellmark.loop.training import Training
 
-
-def pong() -> gym.Env:
-    import ale_py  # noqa: F401
-
-    return gym.wrappers.AtariPreprocessing(gym.make("ALE/Pong-v5", frameskip=1), grayscale_newaxis=True)
-
-
 CORES = sorted(os.sched_getaffinity(0))
 CASES = {  # name: (environment, how it is seen and moved, steps, settings)
     "cartpole": ("CartPole-v1", {}, 36_000, {}),
     "minatar": ("MinAtar/Breakout-v1", {}, 12_000, {}),
     "lander": ("LunarLander-v3", {}, 36_000, {}),
-    "pong": (pong, {}, 8000, {"frames": 4, "image_size": 84}),
-    "reach": ("FetchReach-v4", {"actions": "axes"}, 8000, {}),
+    "pong": ("bellmark/Atari-v0", {"env_args": {"game": "Pong"}}, 32_000, {"warmup": 1000}),
+    "reach": ("FetchReach-v4", {"actions": "axes"}, 24_000, {}),
     "drawn": ("CartPole-v1", {"pixels": True}, 6400, {}),
 }
 

@@ -52,7 +52,9 @@ class DeepAgent(Agent):
                 simulator.env.size = settings.image_size
         explorer = Explorer(len(simulators), settings.hold, self.rng, settings.stuck_epsilon)
         self.actors = Actors(simulators, self.inputs, self.replay, explorer)
-        self.crew = Crew(task, simulators, settings.workers)
+        # On two cores, a worker costs PyTorch's second thread more than it saves.
+        workers = 0 if settings.workers is None and settings.threads == 2 else settings.workers
+        self.crew = Crew(task, simulators, workers)
         task.on_exit.callback(self.crew.close)
         self.actors.announce = self.crew.begin_round
         self.selection = Selection(self.judge)

@@ -11,6 +11,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from bellmark.envs.making import make
+from bellmark.envs.packages import register_owner
 from bellmark.envs.pixels import Frames
 from bellmark.envs.simulator import as_bytes
 from bellmark.envs.wrappers import Env, MaskReader, layers, mask_reader
@@ -54,6 +55,7 @@ class Recipe(NamedTuple):
 
     def copy(self) -> Copy:
         if self.spec:
+            register_owner(self.spec.id)
             gym.registry[self.spec.id] = self.spec
         env = make(self.source, self.env_args, draws=self.pixels, again=True)
         if self.pixels:
