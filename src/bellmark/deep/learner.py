@@ -93,9 +93,8 @@ class Learner:
             chunk = slice(first, first + self._chunk)
             outputs = self.outputs(replay, slots[chunk])
             rows, best = np.arange(len(outputs)), outputs.argmax(1)
-            value[chunk] = (self.outputs(replay, slots[chunk], self.average) if self.settings.double else outputs)[
-                rows, best
-            ]
+            valued = self.outputs(replay, slots[chunk], self.average) if self.settings.double else outputs
+            value[chunk] = valued[rows, best]
             shortfall[chunk] = outputs[rows, best] - outputs[rows, replay.action[slots[chunk]]]
         return self.mean + self.deviation * value, self.deviation * shortfall
 

@@ -57,7 +57,8 @@ class Actions:
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
         by_label = {label: position for position, label in enumerate(self.labels)}
-        by_value = {tuple(row): k for k, row in enumerate(self.array.reshape(self.n, -1).tolist()) if not self.single}
+        moves = self.array.reshape(self.n, -1).tolist() if isinstance(self.space, Moves) else []
+        by_value = {tuple(move): k for k, move in enumerate(moves)}  # a float32 differs from its label
         by_text = {text: k for label, k in by_label.items() for text in (str(label), spelled(label))}
         return by_label | by_value | by_text
 
