@@ -28,14 +28,20 @@ _NARROW = 40  # transitions a state; with many more, everywhere tends to be a fe
 _RISING_SWEEPS = 20
 
 
-def auto(bellman: Bellman, policy: Pairs | None = None, aim: float = 0.0) -> Iterator[Iterate]:
-    """Iterates until rounding stops them. No evaluation works for a residual far below `aim`."""
-    return policy_iteration(bellman, policy, _Adaptive(bellman, aim).evaluate)
+def auto(bellman: Bellman, policy: Pairs | None = None, aim: float = 0.0, toll: float = 0.0) -> Iterator[Iterate]:
+    """Iterates until rounding stops them. No evaluation works for a residual far below `aim`.
+
+    At γ = 1, values that overshoot draw the policy to where it barely ends, unless each step loses `toll` there.
+    """
+    return policy_iteration(
+        bellman, policy, _Adaptive(bellman, aim, toll / 4 if bellman.gamma == 1 else np.inf).evaluate
+    )
 
 
 class _Adaptive:
-    def __init__(self, bellman: Bellman, aim: float) -> None:
+    def __init__(self, bellman: Bellman, aim: float, leeway: float) -> None:
         self.bellman, self.aim, self.evaluator = bellman, aim, Evaluator(bellman)
+        self.leeway = leeway  # the largest residual that a solve may leave
         self.swept = Sweeper(bellman) if bellman.n > DENSE_STATES else None
         self.rising = self.choosing = False
         # With many actions, a backup costs far more than an evaluation, so it pays to need fewer.
@@ -51,21 +57,20 @@ class _Adaptive:
         rounds, changed, stale = progress
         # Evaluations that are too rough can cycle, so they sharpen while the residual sets no new low.
         sharpness, floor = 0.3 ** max(0, stale - 3), max(self.aim, current.noise) / 2
-        if self.swept:
-            values = self._sweep(self.swept, current, sharpness * min(self.roughest, 100 * changed**2), floor)
-            if not self.swept and not self.evaluator.line:
+        if swept := self.swept:
+            values = self._sweep(swept, current, sharpness * min(self.roughest, 100 * changed**2), floor)
+            if not self.swept and not swept.mixes and not self.evaluator.line:
                 current = self._head_for_goal(current, values)
                 del values
         if not self.swept and (found := self._along_line(current, rounds)):
             return found
         if not self.swept:
             self.rising &= changed > 2e-4 and rounds < _PATIENCE
-            if self.bellman.gamma == 1:  # values that overshoot would draw the policy to where it barely ends
-                sharpness = 0.0
             if self.rising and (rounds or self.bellman.gamma < 1):  # at γ = 1 only a solved policy gives a low start
                 step = self.evaluator.relax(current.policy, current.residual, _RISING_SWEEPS)
             else:
-                accuracy = max(sharpness * min(self.roughest, max(10 * changed, 3e-4)) * current.size, floor)
+                rough = sharpness * min(self.roughest, max(10 * changed, 3e-4)) * current.size
+                accuracy = max(min(rough, self.leeway), floor)
                 step = self.evaluator.solve(current.policy, current.residual, accuracy)
             values = np.add(current.values, step, out=step)
             if self.bellman.gamma < 1:  # V* lies in this range, and rough solves can overshoot it further each round

@@ -16,9 +16,10 @@ from bellmark.planning.auto import auto
 from bellmark.planning.backups import Bellman, Pairs, advantages
 from bellmark.planning.bounds import Answer
 from bellmark.planning.graphs import end_components
-from bellmark.planning.optimum import default_tolerance
+from bellmark.planning.optimum import SMALL, default_tolerance
 
 _ROUNDS = 40
+_QUICK = 0.01
 
 
 class Gains(NamedTuple):
@@ -34,11 +35,12 @@ class Gains(NamedTuple):
         return (self.high - self.low).max()
 
 
-def gains(rows: Rows, part: Ints) -> Iterator[Gains]:
+def gains(rows: Rows, part: Ints, aim: float = 0.0) -> Iterator[Gains]:
     """Ever tighter bounds, until rounding stops them. No pair may leave its part, which is named by a state in it.
 
     Each round solves a barely discounted model whose rewards are the advantages left by the round before. That does
-    the work of millions of sweeps, and copes with periodic chains and with policies that split a part in two.
+    the work of millions of sweeps, and copes with periodic chains and with policies that split a part in two. In a large
+    model no round works for bounds much closer than `aim`.
     """
     values, policy, leak = np.zeros(rows.n_states), None, 1e-7
     owner, width = rows.pair_states(), np.inf
@@ -55,8 +57,9 @@ def gains(rows: Rows, part: Ints) -> Iterator[Gains]:
                 return
             leak /= 100
         shaped = Bellman(rows._replace(reward=advantage - sure.best_reward[part][owner]), 1 - leak)
-        for current in auto(shaped, policy, width * 1e-8):
-            if current.high - current.low <= width * 1e-8:
+        enough = max(width * 1e-8, aim / 8 if shaped.work > SMALL else 0)
+        for current in auto(shaped, policy, enough):
+            if current.high - current.low <= enough:
                 break
         values, policy = values + (current.values - current.values[part]), current.policy
 
@@ -80,9 +83,12 @@ def average_optimum(rows: Rows, states: Sequence[Hashable], tol: float | None) -
     """Relative values with a bound on the gain's error, and the gain. A terminal state gains 0 for ever."""
     default = default_tolerance(Bellman(rows, 1.0))
     target, terminal = tol or default, rows.terminal()
-    part, inside = end_components(rows, np.ones(len(rows.reward), bool))
-    if terminal.any() or not inside.all() or (part != part[0]).any():
-        best_state, worst_state, gap = _widest_gap(rows, part, inside, target)
+    rounds = gains(rows, np.full(rows.n_states, terminal.argmax()), target)
+    best = next(rounds)
+    # Bounds that close prove the gain to be the same everywhere. The graph is searched only if they are slow to.
+    best = best if terminal.any() else _tightest(rounds, best, target, pace=_QUICK)
+    if best.width > target / 2:
+        best_state, worst_state, gap = _widest_gap(rows, target)
         if gap > target / 2:
             if worst_state == len(states) and (found := _never_ending(rows, states, tol)):
                 return found
@@ -93,7 +99,7 @@ def average_optimum(rows: Rows, states: Sequence[Hashable], tol: float | None) -
                 f"The best long-run average is not the same everywhere: {names[0]} and {names[1]} differ in it by "
                 f"{gap:.3g} or more.\nSolve the parts one by one, or use a gamma instead."
             )
-    best = _tightest(rows, np.full(rows.n_states, terminal.argmax()), target)
+    best = _tightest(rounds, best, target)
     low, high = best.low[0], best.high[0]
     bound = (high - low) / 2 + np.spacing(max(high, -low))
     if not bound <= (tol or max(default, 1e-6 * abs(low))):
@@ -103,11 +109,12 @@ def average_optimum(rows: Rows, states: Sequence[Hashable], tol: float | None) -
     return Answer(best.values, best.policy, float(bound)), float(low + high) / 2
 
 
-def _tightest(rows: Rows, part: Ints, tol: float) -> Gains:
-    rounds = gains(rows, part)
-    best = next(rounds)
+def _tightest(rounds: Iterator[Gains], best: Gains, tol: float, pace: float = np.inf) -> Gains:
+    """It gives up after a round that leaves more than the share `pace` of the width."""
     while best.width > tol / 2 and (bounds := next(rounds, None)):
-        best = bounds if bounds.width < best.width else best
+        slow, best = bounds.width > pace * best.width, bounds if bounds.width < best.width else best
+        if slow:
+            break
     return best
 
 
@@ -121,15 +128,19 @@ def _never_ending(rows: Rows, states: Sequence[Hashable], tol: float | None) -> 
     return answer._replace(policy=kept[answer.policy].astype(np.int32)), gain
 
 
-def _widest_gap(rows: Rows, part: Ints, inside: Bools, tol: float) -> tuple[int, int, float]:
+def _widest_gap(rows: Rows, tol: float) -> tuple[int, int, float]:
     """A state in the best end component, one in the worst that cannot be left, and how much more the first gains.
 
     All states gain the same exactly if those two do.
     """
+    part, inside = end_components(rows, np.ones(len(rows.reward), bool))
+    if inside.all() and (part == part[0]).all():
+        return 0, 0, 0.0
     owner, pairs = rows.pair_states(), np.flatnonzero(inside)
     loops = rows.select(pairs, owner[pairs], rows.n_states)
     recurrent = ~loops.terminal() | rows.terminal()
     closed = recurrent & ~np.isin(part, part[owner[~inside]])
-    low, high, _, _ = _tightest(loops, part, tol / 2) if len(pairs) else (np.zeros(rows.n_states),) * 4
+    rounds = gains(loops, part, tol / 2)
+    low, high, _, _ = _tightest(rounds, next(rounds), tol / 2) if len(pairs) else (np.zeros(rows.n_states),) * 4
     best, worst = np.where(recurrent, low, -np.inf).argmax(), np.where(closed, high, np.inf).argmin()
     return int(best), int(worst), low[best] - high[worst]

@@ -111,6 +111,18 @@ def _drop_dead_ends(rows: Rows, flow: Inflow, allowed: Bools, spared: Bools) -> 
 
 
 @hot
+def all_may_end(rows: Rows, pairs: Pairs) -> bool:
+    """Whether each of the pairs has an outcome that is terminal."""
+    for pair in pairs:
+        ends = False
+        for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
+            ends |= rows.first_pair[rows.next_state[outcome]] == rows.first_pair[rows.next_state[outcome] + 1]
+        if not ends:
+            return False
+    return True
+
+
+@hot
 def _count_entries(rows: Rows, allowed: Bools, owner: Indices, first: Indices) -> None:
     for pair in range(len(allowed)):
         if allowed[pair]:

@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from bellmark.core.arrays import Floats
+from bellmark.core.arrays import Bools, Floats
 from bellmark.core.jit import compiled, hot
 from bellmark.core.rows import Indices
 from bellmark.core.threads import in_slices
@@ -35,12 +35,23 @@ class Level:
         _solve_self_loops(chain, diagonal, unscaled)
 
     def steps(self, x: Floats, residual: Floats, *, aggregate: bool) -> Iterator[None]:
-        """GCR (Eisenstat, Elman and Schultz, 1983). Each step updates x and its scaled residual in place."""
+        """GCR (Eisenstat, Elman and Schultz, 1983). Each step updates x and its scaled residual in place.
+
+        A constant, whose image is the leak, is the slowest error of a chain that barely ends. A restart would forget
+        it, so with aggregation it stays in the basis.
+        """
         basis: list[tuple[Floats, Floats, float]] = []
         kept, gained = _FEWEST_KEPT, 0.0
+        leak, leak_norm = self.chain.leak, _dot(self.chain.leak, self.chain.leak) if aggregate else 0.0
+        if leak_norm:
+            x += (length := _dot(residual, leak) / leak_norm)
+            _add(residual, -length, leak)
         while True:
             direction, image = self._precondition(residual, aggregate), np.empty_like(x)
             in_slices(_multiply, len(x), len(self.chain.target) // 2, self.chain, direction, image)
+            if leak_norm:
+                direction -= (overlap := _dot(image, leak) / leak_norm)
+                _add(image, -overlap, leak)
             for old_direction, old_image, old_norm in basis:
                 overlap = _dot(image, old_image) / old_norm
                 _add(direction, -overlap, old_direction)
@@ -78,6 +89,7 @@ class Level:
             _restrict(self.chain, b, x, group, coarse)
             coarse[:-1], coarse[-1] = solve(coarse[:-1]), 0
             _prolong(coarse, group, x)
+            _gauss_seidel_upstream(self.chain, b, x)  # where flow circulates, no order is right for all moves
             _gauss_seidel(self.chain, b, x)
         return x
 
@@ -85,7 +97,9 @@ class Level:
     def _coarse(self) -> tuple[Groups, int, Solver]:
         fine, n = self.chain, len(self.diagonal)
         group, members = np.full(n, -1, np.int32), np.empty(n, np.int32)
-        count = _gather(fine, group, members[:_GROUP_SIZE])
+        _find_endings(fine, np.zeros(n), ending := np.empty(n))
+        count = _gather(fine, ending > 0.5, group, members[:_GROUP_SIZE])
+        del ending
         entries = np.empty_like(fine.target), np.empty_like(fine.weight)  # only the pages written take memory
         coarse = Chain(np.zeros(count + 1, np.uint32), *entries, np.zeros(count))
         _lump(fine, group, np.full(count, -1, np.int32), members, np.full(count, -1, np.int32), coarse)
@@ -155,12 +169,30 @@ def _multiply(chain: Chain, x: Floats, image: Floats, start: int, stop: int) -> 
 
 
 @hot
+def _backed_up(chain: Chain, row: int, total: float, x: Floats) -> float:
+    for entry in range(chain.first[row], chain.first[row + 1]):
+        total += chain.weight[entry] * x[chain.target[entry]]
+    return total
+
+
+@hot
 def _gauss_seidel(chain: Chain, b: Floats, x: Floats) -> None:
     for row in range(len(x)):
-        total = b[row]
-        for entry in range(chain.first[row], chain.first[row + 1]):
-            total += chain.weight[entry] * x[chain.target[entry]]
-        x[row] = total
+        x[row] = _backed_up(chain, row, b[row], x)
+
+
+@hot
+def _gauss_seidel_upstream(chain: Chain, b: Floats, x: Floats) -> None:
+    for row in range(len(x) - 1, -1, -1):
+        x[row] = _backed_up(chain, row, b[row], x)
+
+
+@hot
+def _find_endings(chain: Chain, exact: Floats, ending: Floats) -> None:
+    """The chance that each state's step ends, or goes to a state for which one sweep is `exact`."""
+    for row in range(len(exact)):
+        ending[row] = _backed_up(chain, row, chain.leak[row], exact)
+        exact[row] = ending[row] > 0.999
 
 
 @hot
@@ -176,14 +208,14 @@ def _prolong(coarse_x: Floats, group: Groups, x: Floats) -> None:
 
 
 @hot
-def _gather(chain: Chain, group: Groups, members: Groups) -> int:
+def _gather(chain: Chain, ends_soon: Bools, group: Groups, members: Groups) -> int:
     """Grows groups along likely moves, upstream first, and returns their number. They are numbered downstream first.
 
     A state that soon ends is in no group, since Gauss-Seidel settles it. No group has a single state.
     """
     count = 0
     for seed in range(len(group) - 1, -1, -1):
-        if group[seed] >= 0 or chain.leak[seed] > 0.5:
+        if group[seed] >= 0 or ends_soon[seed]:
             continue
         group[seed], members[0] = count, seed
         size, done, neighbour, closest = 1, 0, -1, 0.0
@@ -194,7 +226,7 @@ def _gather(chain: Chain, group: Groups, members: Groups) -> int:
                 likeliest = max(likeliest, chain.weight[entry])
             for entry in range(chain.first[row], chain.first[row + 1]):
                 target, weight = chain.target[entry], chain.weight[entry]
-                if weight < likeliest / 4 or chain.leak[target] > 0.5:
+                if weight < likeliest / 4 or ends_soon[target]:
                     continue
                 if group[target] < 0 and size < len(members):
                     group[target], members[size] = count, target

@@ -12,6 +12,7 @@ from bellmark.planning.backups import Bellman, Iterate, Pairs, action_values
 from bellmark.planning.bounds import Answer, corrected, enclosed, span_answer, span_bound
 from bellmark.planning.graphs import chosen_pairs, routes, terminating
 from bellmark.planning.textbook import policy_iteration, q_iteration, value_iteration
+from bellmark.planning.tolls import Toll, toll
 
 METHODS: dict[str, Callable[..., Iterator[Iterate]]] = {
     "auto": auto,
@@ -21,7 +22,7 @@ METHODS: dict[str, Callable[..., Iterator[Iterate]]] = {
 }
 MOST_ITERATIONS = 1_000_000
 _PENALTY = 1e6  # a cost above this, and this many times the ordinary rewards, stands for "never"
-_SMALL = 50_000  # transitions; below it, all the digits that there are cost next to nothing
+SMALL = 50_000  # transitions; below it, all the digits that there are cost next to nothing
 
 
 def reward_scale(bellman: Bellman) -> float:
@@ -63,7 +64,7 @@ def optimum(
             answer = _discounted(bellman, method, tol or default)
         else:
             assert policy is not None
-            answer = _undiscounted(bellman, method, policy)
+            answer = _undiscounted(bellman, method, policy, tol or default)
         size = np.abs(answer.values).max()
         if answer.error_bound > (tol or default) and np.isfinite(size):
             answer = _refined(bellman, answer, max(tol or default, EPSILON * size))
@@ -94,7 +95,7 @@ def _apart_from_penalties(bellman: Bellman, method: str, rough: Answer, ending: 
 
 def _discounted(bellman: Bellman, method: str, tol: float) -> Answer:
     gamma = bellman.gamma
-    if bellman.work <= _SMALL and method in ("auto", "policy-iteration"):
+    if _to_the_last_digit(bellman, method):
         current = _run(method, bellman, None, 0.0, lambda _: False)
         return _first_of_ties(bellman, current, span_answer(current, gamma), tol)
 
@@ -104,12 +105,24 @@ def _discounted(bellman: Bellman, method: str, tol: float) -> Answer:
     return span_answer(_run(method, bellman, None, tol * (1 - gamma), close), gamma)
 
 
-def _undiscounted(bellman: Bellman, method: str, policy: Pairs) -> Answer:
-    """An estimate with no bound yet. A tiny cost on each step keeps ties from drifting to a policy that barely ends."""
-    rows, cost = bellman.rows, 1e-10 * reward_scale(bellman)
-    hurried = Bellman(rows._replace(reward=rows.reward - cost), 1.0)
-    current = _run(method, hurried, policy, cost / 8, lambda current: current.size <= cost / 8)
+def _undiscounted(bellman: Bellman, method: str, policy: Pairs, tol: float) -> Answer:
+    """An answer within `tol` if tolls prove one, and otherwise an estimate with no bound yet."""
+    rows, scale = bellman.rows, reward_scale(bellman)
+    cost, aim = 1e-10 * scale, 1e-10 * scale / 8
+    if paid := toll(bellman, scale):
+        aim, enough = (0.0, 0.0) if _to_the_last_digit(bellman, method) else (aim, tol / 2)
+        current = _run(method, bellman, policy, aim, lambda now: now.size <= aim or paid.bound(now) <= enough, paid)
+        tidy = bellman.backup(np.where(policy < 0, 0.0, current.values), 100 * current.noise)  # the first of ties
+        if (bound := paid.bound(tidy)) <= tol:
+            return Answer(tidy.values, tidy.policy, bound)
+    else:  # a tiny cost on each step keeps ties from drifting to a policy that barely ends
+        hurried = Bellman(rows._replace(reward=rows.reward - cost), 1.0)
+        current = _run(method, hurried, policy, aim, lambda now: now.size <= aim)
     return Answer(current.values, terminating(rows, current.policy, policy), np.inf)
+
+
+def _to_the_last_digit(bellman: Bellman, method: str) -> bool:
+    return bellman.work <= SMALL and method in ("auto", "policy-iteration")
 
 
 def _refined(bellman: Bellman, answer: Answer, tol: float) -> Answer:
@@ -127,9 +140,20 @@ def _refined(bellman: Bellman, answer: Answer, tol: float) -> Answer:
     return Answer(values, np.where(policy < 0, -1, kept[policy]).astype(np.int32), bound)
 
 
-def _run(method: str, bellman: Bellman, policy: Pairs | None, aim: float, close: Callable[[Iterate], bool]) -> Iterate:
+def _run(
+    method: str,
+    bellman: Bellman,
+    policy: Pairs | None,
+    aim: float,
+    close: Callable[[Iterate], bool],
+    paid: Toll | None = None,
+) -> Iterate:
     """The first iterate that is close, or else the last."""
-    iterates = auto(bellman, policy, aim) if method == "auto" else METHODS[method](bellman, policy)
+    iterates = (
+        auto(bellman, policy, aim, paid.least if paid else 0.0)
+        if method == "auto"
+        else METHODS[method](bellman, policy)
+    )
     with progress_bar("Solving") as report:
         for count, current in enumerate(iterates, 1):
             if close(current):

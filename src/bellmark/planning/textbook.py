@@ -11,7 +11,7 @@ import numpy as np
 from bellmark.core.arrays import Floats
 from bellmark.planning.backups import Bellman, Iterate, Pairs, action_values
 from bellmark.planning.evaluation import Evaluator
-from bellmark.planning.graphs import terminating
+from bellmark.planning.graphs import all_may_end, terminating
 from bellmark.planning.improvement import Improver
 
 
@@ -78,10 +78,10 @@ def policy_iteration(
 
 
 def _climbs(bellman: Bellman, current: Iterate) -> bool:
-    """Whether V is expected to rise at every step of the policy. It cannot do so for ever, so the policy ends."""
+    """Whether each step of the policy may end, or is expected to raise V. V cannot rise for ever, so it ends."""
     reward = bellman.rows.reward[current.policy]
-    rise = current.residual - reward
-    return bool(((rise > 2 * (current.noise + bellman.rounding * np.abs(reward))) | (current.policy < 0)).all())
+    rises = current.residual - reward > 2 * (current.noise + bellman.rounding * np.abs(reward))
+    return all_may_end(bellman.rows, current.policy[~rises & (current.policy >= 0)])
 
 
 def _patience(progress: Progress, near_rounding: bool, n_states: int) -> int:

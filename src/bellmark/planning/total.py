@@ -87,8 +87,10 @@ def _merge_idle_loops(rows: Rows, part: Ints, idle: Bools) -> tuple[Rows, Ints]:
     if not idle.any():
         return rows, np.arange(len(idle), dtype=np.int32)
     if (part == np.arange(len(part))).all():  # nothing to merge: a pair that waits for nothing stops instead
-        next_state = rows.next_state.copy()
-        next_state[np.repeat(idle, np.diff(rows.first_outcome))] = rows.n_states
+        n, waits = rows.n_states, np.bincount(rows.pair_states()[idle], minlength=rows.n_states)
+        absorbing = (waits > 0) & (waits == np.diff(rows.first_pair))  # to enter one is to stop too
+        next_state = np.where(absorbing, n, np.arange(n)).astype(np.uint32)[rows.next_state]
+        next_state[np.repeat(idle, np.diff(rows.first_outcome))] = n
         first_pair = np.append(rows.first_pair, rows.first_pair[-1])
         return rows._replace(first_pair=first_pair, next_state=next_state), np.arange(len(idle), dtype=np.int32)
     idling, kept = np.flatnonzero(idle), ~idle
