@@ -6,6 +6,7 @@
   best states, then carries it across the whole model. A model with a goal gets those from the start, and its values
   rise from below under plain sweeps until the policy has nearly settled.
 - Where the states lie along a line, they are eliminated in turn, and each one's action is chosen as it goes.
+- Where the edge of a region of one action crawls across a grid, it is moved ahead by an estimate.
 """
 
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from bellmark.core.arrays import Floats
 from bellmark.core.rows import Indices
 from bellmark.planning.backups import Bellman, Iterate, Pairs
 from bellmark.planning.evaluation import Evaluator
+from bellmark.planning.fronts import Front
 from bellmark.planning.graphs import routes
 from bellmark.planning.multigrid import DENSE_STATES
 from bellmark.planning.sweeps import Sweeper
@@ -43,7 +45,7 @@ class _Adaptive:
         self.bellman, self.aim, self.evaluator = bellman, aim, Evaluator(bellman)
         self.leeway = leeway  # the largest residual that a solve may leave
         self.swept = Sweeper(bellman) if bellman.n > DENSE_STATES else None
-        self.rising = self.choosing = False
+        self.front, self.rising, self.choosing = Front(bellman), False, False
         # With many actions, a backup costs far more than an evaluation, so it pays to need fewer.
         self.roughest = min(_ROUGHEST, 2 * bellman.n / len(bellman.rows.reward))
         self.order: Indices | None = None
@@ -64,23 +66,32 @@ class _Adaptive:
                 del values
         if not self.swept and (found := self._along_line(current, rounds)):
             return found
+        policy = current.policy
         if not self.swept:
-            self.rising &= changed > 2e-4 and rounds < _PATIENCE
-            if self.rising and (rounds or self.bellman.gamma < 1):  # at γ = 1 only a solved policy gives a low start
-                step = self.evaluator.relax(current.policy, current.residual, _RISING_SWEEPS)
-            else:
-                rough = sharpness * min(self.roughest, max(10 * changed, 3e-4)) * current.size
-                accuracy = max(min(rough, self.leeway), floor)
-                step = self.evaluator.solve(current.policy, current.residual, accuracy)
-            values = np.add(current.values, step, out=step)
-            if self.bellman.gamma < 1:  # V* lies in this range, and rough solves can overshoot it further each round
-                values.clip(*self.limits, out=values)
+            rough = sharpness * min(self.roughest, max(10 * changed, 3e-4)) * current.size
+            values, policy = self._solve(current, progress, max(min(rough, self.leeway), floor))
+        if policy is not current.policy:  # a backup now would blur the edge from which the next leap starts
+            return values, policy
         if changed and rounds and rounds % _PATIENCE == 0:
             self._order_back_from_best(values)
         # Near the end these backups can hold back the large steps of policy iteration, so they take turns.
         if self.order is not None and (changed > 0.002 or rounds % 2 == 0):
             self.bellman.gauss_seidel(values, self.order)
-        return values, current.policy
+        return values, policy
+
+    def _solve(self, current: Iterate, progress: Progress, accuracy: float) -> tuple[Floats, Pairs]:
+        gamma, evaluator = self.bellman.gamma, self.evaluator
+        self.rising &= progress.changed > 2e-4 and progress.rounds < _PATIENCE
+        if self.rising and (progress.rounds or gamma < 1):  # at γ = 1 only a solved policy gives a low start
+            step, policy = evaluator.relax(current.policy, current.residual, _RISING_SWEEPS), current.policy
+        else:
+            step, policy = self.front.step(
+                current, progress, lambda chosen: evaluator.solve(chosen.policy, chosen.residual, accuracy)
+            )
+        values = np.add(current.values, step, out=step)
+        if gamma < 1:  # V* lies in this range, and rough solves can overshoot it further each round
+            values.clip(*self.limits, out=values)
+        return values, policy
 
     def _sweep(self, swept: Sweeper, current: Iterate, reduction: float, floor: float) -> Floats:
         gamma, (values, policy, residual, low, high, _) = self.bellman.gamma, current

@@ -1,0 +1,81 @@
+"""Moving the edge of a region of one action many states at once, where policy iteration would take a round for each.
+
+Policy iteration sees the gain of a change only one step away. In a random walk, the advantage at the edge is about
+the sum of the small losses that keep the states beyond it from changing too. So it is spent on them, one after another.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from bellmark.core.arrays import Floats
+from bellmark.core.jit import hot
+from bellmark.core.rows import Indices, Rows
+from bellmark.planning.backups import Bellman, Iterate, Pairs, action_value
+from bellmark.planning.graphs import Inflow, inflow, terminating
+from bellmark.planning.multigrid import DENSE_STATES
+from bellmark.planning.textbook import Progress
+
+_SHARE = 0.8  # all of it is right for a straight edge, but too much for one that lengthens as it moves
+_FIRST_ROUND = 8
+_LEAPS = 40  # they lose the certainty that policy iteration ends, so there is a limit
+_MISS = 10  # leaps that an attempt costs if it gets nowhere
+
+
+class Front:
+    def __init__(self, bellman: Bellman) -> None:
+        self.bellman, self.leaps, self.changed = bellman, _LEAPS, 1.0
+        self.solved: Pairs | None = None  # the policy whose values the next iterate holds
+
+    @cached_property
+    def flow(self) -> Inflow:
+        return inflow(self.bellman.rows, np.ones(len(self.bellman.rows.reward), bool))
+
+    def step(self, current: Iterate, progress: Progress, solve: Callable[[Iterate], Floats]) -> tuple[Floats, Pairs]:
+        """What `solve` adds to the values, for the policy in hand or for one further on, and that policy."""
+        crawling = (
+            progress.rounds >= _FIRST_ROUND and progress.changed > self.changed / 3 and self.bellman.n > DENSE_STATES
+        )
+        ahead = self._advanced(current) if crawling and self.leaps > 0 and current.high > -4 * current.low else None
+        self.changed, self.solved = progress.changed, (ahead or current).policy
+        step = solve(ahead or current)
+        if ahead:  # it is a guess, and where it did harm the old values are still a lower bound
+            self.leaps -= 1 if step.max() > -step.min() else _LEAPS
+            step.clip(0, out=step)
+        return step, self.solved
+
+    def _advanced(self, current: Iterate) -> Iterate | None:
+        if self.solved is None:
+            return None
+        bellman, policy = self.bellman, current.policy.copy()
+        credit = np.where(policy == self.solved, 0, _SHARE * current.residual)
+        edge, queue = np.flatnonzero(credit > 0), np.empty(bellman.n, np.uint32)
+        queue[: len(edge)] = edge
+        reached = _spend(bellman.rows, bellman.gamma, self.flow, current.values, credit, policy, queue, len(edge))
+        if reached <= 1.2 * len(edge):
+            self.leaps -= _MISS
+            return None
+        if bellman.gamma == 1:
+            policy = terminating(bellman.rows, policy, current.policy)
+        return bellman.following(current.values, policy)
+
+
+@hot
+def _spend(
+    rows: Rows, gamma: float, flow: Inflow, values: Floats, credit: Floats, policy: Pairs, queue: Indices, count: int
+) -> int:
+    """A state takes up the new action of one that it may lead to, while the credit covers its loss."""
+    done = 0
+    while done < count:
+        state = queue[done]
+        done += 1
+        for entry in range(flow.first[state], flow.first[state + 1]):
+            pair = flow.pair[entry]
+            source = flow.owner[pair]
+            if credit[source] <= 0 and pair != policy[source] and rows.action[pair] == rows.action[policy[state]]:
+                left = credit[state] + action_value(rows, pair, gamma, values) - values[source]
+                if left > 0:
+                    credit[source], policy[source], queue[count] = left, pair, source
+                    count += 1
+    return count
