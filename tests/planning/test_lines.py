@@ -113,3 +113,19 @@ def test_stopping_a_walk_with_long_steps_takes_few_rounds(rounds):
     values = bm.solve(model(successors, 0.25, R, gamma), tol=1e-8).values
     assert np.abs((R + gamma * values[successors].mean(axis=2)).max(axis=1) - values).max() <= 1e-13
     assert len(rounds) < 50
+
+
+@pytest.mark.parametrize("discounted", [False, True])
+def test_stopping_a_walk_on_a_grid_takes_as_few_rounds_on_a_larger_one(discounted, rounds):
+    counts = []
+    for side in (80, 240):
+        n, (row, column) = side**2, np.divmod(np.arange(side**2), side)
+        successors, R = np.full((n + 1, 2, 4), n), np.zeros((n + 1, 2))
+        for outcome, (down, right) in enumerate([(0, 1), (1, 0), (0, -1), (-1, 0)]):
+            successors[:n, 0, outcome] = (row + down).clip(0, side - 1) * side + (column + right).clip(0, side - 1)
+        R[:n] = np.c_[np.full(n, -2 / n), np.maximum(0, 0.9 - (row + column) / side)]
+        gamma = 1 - discounted / n
+        values = bm.solve(model(successors, 0.25, R, gamma)).values
+        assert np.abs((R + gamma * values[successors].mean(axis=2)).max(axis=1) - values).max() <= 1e-9
+        counts.append(len(rounds) - sum(counts))
+    assert counts[1] <= counts[0] + 8
