@@ -14,6 +14,7 @@ from jobs.inputs import helpdesk, log_file, model_of
 from jobs.simulators import CATCH, LARGE_LAKE, LIFT, SMALL_LAKE, THERMOSTAT, comfort
 
 CALLS = 2000
+LOOK_UP = "an object with the same arguments that looks in a dict"
 
 
 def job(size, policy, yardstick, observations):
@@ -29,7 +30,16 @@ def job(size, policy, yardstick, observations):
 def look_up(size, policy, states, key=None):
     states = random.Random(0).sample(states, len(states))
     table = {key(state) if key else state: policy(state) for state in states}
-    return job(size, policy, (lambda state: table[key(state)]) if key else lambda state: table[state], states)
+
+    class ByState:
+        def __call__(self, observation, mask=None, *, step=0):
+            return table[observation]
+
+    class ByKey:
+        def __call__(self, observation, mask=None, *, step=0):
+            return table[key(observation)]
+
+    return job(size, policy, ByKey() if key else ByState(), states)
 
 
 def samples(env, count=100):
@@ -38,40 +48,41 @@ def samples(env, count=100):
     return [space.sample() for _ in range(count)]
 
 
-@case("a solution with a horizon", "a function that looks in a dict", 5)
-@case("a solution", "a function that looks in a dict", None)
+@case("a solution with a horizon", LOOK_UP, 5)
+@case("a solution", LOOK_UP, None)
 def solution(large, horizon):
     n = 200_000 if large else 20
     return look_up(f"{n:,} states", bm.solve(model_of(helpdesk(n, 0.5)), horizon=horizon).policy, range(n))
 
 
-@case("a file with probabilities", "a dict and `bisect`")
+@case("a file with probabilities", "the same with `bisect`")
 def randomised(large):
     n = 200_000 if large else 20
     frame = pl.DataFrame({"state": np.arange(3 * n) // 3, "action": np.arange(3 * n) % 3, "probability": 1 / 3})
     table = {str(state): ([1 / 3, 2 / 3], ["0", "1", "2"]) for state in range(n)}
 
-    def draw(state):
-        edges, actions = table[state]
-        return actions[bisect.bisect(edges, random.random())]
+    class Draw:
+        def __call__(self, observation, mask=None, *, step=0):
+            edges, actions = table[observation]
+            return actions[bisect.bisect(edges, random.random())]
 
-    return job(f"{n:,} states", bm.read_policy(frame), draw, random.Random(0).choices(list(table), k=CALLS))
+    return job(f"{n:,} states", bm.read_policy(frame), Draw(), random.Random(0).choices(list(table), k=CALLS))
 
 
-@case("advice from a log", "a function that looks in a dict")
+@case("advice from a log", LOOK_UP)
 def advice(large):
     path = stored(f"estimate-{large}", lambda out: bm.fit(log_file(3_000_000 if large else 1000), gamma=0.95, out=out))
     policy = bm.load(path).policy
     return look_up(f"{len(policy.states):,} states", policy, policy.states)
 
 
-@case("a table, on numbers", "a function that looks in a dict")
+@case("a table, on numbers", LOOK_UP)
 def table(large):
     env, n = (LARGE_LAKE, 10_000) if large else (SMALL_LAKE, 25)
     return look_up(f"{n:,} states", bm.train(env, steps=10_000, seed=0).policy, range(n))
 
 
-@case("a table, on arrays", "a function that looks in a dict")
+@case("a table, on arrays", LOOK_UP)
 def table_of_arrays(large):
     policy = bm.train(LIFT, agent="q-learning", steps=50_000 if large else 1000, seed=0).policy
     return look_up(f"{len(policy.keys):,} states", policy, samples(LIFT, 1000), np.ndarray.tobytes)

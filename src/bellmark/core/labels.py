@@ -33,12 +33,12 @@ class Positions:
     """Where each label stands in a list. A table holds only text, so the value 7 and the text "7" find each other."""
 
     def __init__(self, labels: Sequence[Hashable]) -> None:
-        self._exact = {label: position for position, label in enumerate(labels)}
+        self.exact = dict(zip(labels, range(len(labels)), strict=True))
 
     def find(self, label: Any) -> int | None:
         """An equal label comes before one that is only spelled alike. An array or a list counts as a tuple."""
         try:
-            position = self._exact.get(label)
+            position = self.exact.get(label)
         except TypeError:
             return self.find(_as_tuple(label)) if isinstance(label, list) or hasattr(label, "tolist") else None
         if position is not None:
@@ -56,14 +56,14 @@ class Positions:
 
     @cached_property
     def _has_text(self) -> bool:
-        return any(isinstance(label, str) for label in self._exact)
+        return any(isinstance(label, str) for label in self.exact)
 
     @cached_property
     def _by_text(self) -> dict[str, int]:
         """An accent can be stored in two ways, so text beyond ASCII is listed here too, in one of them."""
         return {
             unicodedata.normalize("NFC", text): position
-            for label, position in self._exact.items()
+            for label, position in self.exact.items()
             if not (isinstance(label, str) and label.isascii())
             for text in _spellings(label)
         }

@@ -4,6 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from bisect import bisect
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, Self
@@ -13,6 +14,12 @@ import numpy as np
 from bellmark.core.arrays import Array, Floats, Ints
 from bellmark.core.errors import InputError, listed, unknown
 from bellmark.core.labels import Positions
+
+
+MOST_REMEMBERED = 1_000_000
+"""How many answers a table keeps at hand."""
+
+_DRAWN_AT_ONCE = 256
 
 
 class Policy(ABC):
@@ -54,6 +61,7 @@ class LabelledPolicy(Policy):
 
     def __init__(self, states: Sequence[Hashable], actions: Sequence[Hashable]) -> None:
         self.states, self.actions = states, actions
+        self._answers: dict[Any, Any] = {}  # for the states asked about so far, so that the next call is one look-up
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: from a state ({listed(self.states, 3)}) to an action ({listed(self.actions)})>"
@@ -65,6 +73,13 @@ class LabelledPolicy(Policy):
     def position(self, state: Any) -> int | None:
         """Where `state` stands in `states`. The number 7 also finds the label "7", as a file would spell it."""
         return self._positions.find(state)
+
+    def _remembered(self, state: Any, key: Any, answer: Any) -> Any:
+        """Only a label itself is kept: 1 and 1.0 are one key, but as text they may name two states."""
+        with suppress(TypeError):
+            if state in self._positions.exact and len(self._answers) < MOST_REMEMBERED:
+                self._answers[key] = answer
+        return answer
 
     def ignoring_masks(self) -> Self:
         """A copy that does what its table says, whatever mask it is called with."""
@@ -98,14 +113,23 @@ class FixedPolicy(LabelledPolicy):
         self.horizon = len(choices) if choices.ndim == 2 else None
 
     def __call__(self, observation: Any, mask: Any = None, *, step: int = 0) -> Any:
+        key = observation if self.horizon is None else (observation, step)
+        if mask is None:
+            try:
+                return self._answers[key]
+            except (KeyError, TypeError):
+                pass
         position = self.position(observation)
         if position is None:
             if self.complete:
                 raise unknown("state", observation, self.states)
             return None
         choice = self.choices_at(step).item(position)
-        if choice < 0 or (mask is not None and self._heeds_masks and not self._legal(mask)[choice]):
+        if choice >= 0 and mask is not None and self._heeds_masks and not self._legal(mask)[choice]:
             return None
+        return self._remembered(observation, key, self._action(choice) if choice >= 0 else None)
+
+    def _action(self, choice: int) -> Any:
         return self.actions[choice]
 
     def choices_at(self, step: int) -> Ints:
@@ -130,17 +154,29 @@ class RandomisedPolicy(LabelledPolicy):
     ) -> None:
         super().__init__(states, actions)
         self.first, self.choices, self.probabilities = first, choices, probabilities
-        self.rng = np.random.default_rng(rng)
+        self._rng = np.random.default_rng(rng)
+        self._luck: list[float] = []
 
     def __call__(self, observation: Any, mask: Any = None, *, step: int = 0) -> Any:
-        position = self.position(observation)
+        try:
+            edges, actions = self._answers[observation] if mask is None else self._row(observation, mask)
+        except (KeyError, TypeError):
+            edges, actions = self._row(observation, mask)
+        if not self._luck:
+            self._luck = self._rng.random(_DRAWN_AT_ONCE).tolist()[::-1]
+        return actions[bisect(edges, self._luck.pop())]
+
+    def _row(self, state: Any, mask: Any) -> tuple[list[float], list[Any]]:
+        """The actions that it may take, and where their shares of the numbers from 0 to 1 meet."""
+        position = self.position(state)
         if position is None:
-            return None
-        first, last = self.first.item(position), self.first.item(position + 1)
-        weights = self.probabilities[first:last]
+            return [], [None]
+        entries = slice(self.first.item(position), self.first.item(position + 1))
+        weights, choices = self.probabilities[entries], self.choices[entries]
         if mask is not None and self._heeds_masks:
-            weights = weights * self._legal(mask)[self.choices[first:last]]
-        cumulative = [*accumulate(weights.tolist())]  # on a row this short, several times quicker than NumPy
-        if not (cumulative and cumulative[-1]):
-            return None
-        return self.actions[self.choices.item(first + bisect(cumulative, self.rng.random() * cumulative[-1]))]
+            weights = weights * self._legal(mask)[choices]
+        *edges, total = [*accumulate(weights.tolist())] or [0]  # on a row this short, several times quicker than NumPy
+        if not total:
+            return [], [None]
+        row = [edge / total for edge in edges], [self.actions[choice] for choice in choices.tolist()]
+        return self._remembered(state, state, row) if mask is None else row

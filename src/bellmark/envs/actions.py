@@ -75,8 +75,8 @@ class Actions:
 
     def legal(self, mask: Any) -> Bools:
         """Which positions a mask allows. For MultiDiscrete it may hold each axis's mask, apart or end to end."""
-        parts = [np.ravel(part) for part in mask] if isinstance(mask, tuple) else [np.ravel(mask)]
-        legal = (parts[0] if len(parts) == 1 else np.concatenate(parts)).astype(bool)
+        joined = np.concatenate([*map(np.ravel, mask)]) if isinstance(mask, tuple) and mask else mask
+        legal = np.asarray(joined).astype(bool).ravel()
         if not self.single and len(legal) == sum(self._sizes):
             return reduce(np.logical_and.outer, np.split(legal, np.cumsum(self._sizes)[:-1])).ravel()
         if len(legal) != self.n:

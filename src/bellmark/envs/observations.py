@@ -50,6 +50,8 @@ def _whole(value: Any) -> int:
 
 
 def _whole_array(value: Any, single: bool = False) -> tuple[int, ...]:
+    if type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind == "i" and not single:  # nearly every step
+        return tuple(value.tolist())
     array = np.asarray(value).ravel()
     if array.dtype.kind == "f" and np.isfinite(array).all() and (array % 1 == 0).all():
         array = array.astype(np.int64)

@@ -10,6 +10,7 @@ from gymnasium import Space
 
 from bellmark.core.arrays import Bools, Floats, Ints, State
 from bellmark.core.errors import InputError, quoted
+from bellmark.core.jit import hot
 from bellmark.core.labels import spelled
 from bellmark.envs.actions import Actions
 from bellmark.envs.observations import key_function
@@ -17,6 +18,7 @@ from bellmark.linear.features import Active, Features
 
 _LARGEST = 1e100  # its square is still finite
 _MOST_ALIKE = 1000
+_PLAIN = (list, np.ndarray)
 
 
 def takes_action(function: Callable[..., Any]) -> bool:
@@ -32,6 +34,15 @@ def takes_action(function: Callable[..., Any]) -> bool:
             continue
         return count == 2
     raise InputError(f"features must take (observation, action) or (observation), but it takes {signature}.")
+
+
+@hot
+def _all_moderate(values: Floats) -> bool:
+    moderate = True
+    for row in range(len(values)):
+        for column in range(values.shape[1]):
+            moderate &= abs(values[row, column]) < _LARGEST
+    return moderate
 
 
 class FunctionFeatures(Features):
@@ -55,13 +66,16 @@ class FunctionFeatures(Features):
             answers = [self._read(self.function(observation, self.actions[row])) for row in rows]
         else:
             rows, height, answers = [0], 1, [self._read(self.function(observation))]
-        values = np.zeros((height, max([len(numbers) for _, numbers in answers], default=0)))
-        indices = np.zeros(values.shape, np.int64) if self._named else self._all_indices(height)
-        for row, (positions, numbers) in zip(rows, answers, strict=True):
-            values[row, : len(numbers)] = numbers
-            if positions:
-                indices[row, : len(positions)] = positions
-        if not np.abs(values).max(initial=0) < _LARGEST:
+        if len(answers) == height and not self._named:
+            values, indices = np.array([numbers for _, numbers in answers], float), self._all_indices(height)
+        else:
+            values = np.zeros((height, max([len(numbers) for _, numbers in answers], default=0)))
+            indices = np.zeros(values.shape, np.int64) if self._named else self._all_indices(height)
+            for row, (positions, numbers) in zip(rows, answers, strict=True):
+                values[row, : len(numbers)] = numbers
+                if positions:
+                    indices[row, : len(positions)] = positions
+        if not _all_moderate(values):
             row, column = np.argwhere(~(np.abs(values) < _LARGEST))[0]
             raise InputError(
                 f"The feature {quoted(self.names[indices[row, column]])} is {values[row, column]}. "
@@ -87,7 +101,7 @@ class FunctionFeatures(Features):
 
     def _read(self, answer: Any) -> tuple[list[int], Floats]:
         """The positions of named features, and the numbers."""
-        named = isinstance(answer, Mapping)
+        named = not isinstance(answer, _PLAIN) and isinstance(answer, Mapping)  # the last test is slow
         if self._named not in (None, named):
             raise InputError("features returned a dict at one time and plain numbers at another. Keep to one form.")
         self._named = named
@@ -98,7 +112,8 @@ class FunctionFeatures(Features):
         if numbers.dtype.kind not in "biuf" or (named and numbers.ndim != 1):
             raise InputError(f"features must return numbers, or a dict of one number for each name, not {answer!r}.")
         if not named:
-            self._check_length(numbers.size)
+            if not 0 < numbers.size == self.size:
+                self._check_length(numbers.size)
             return [], numbers.ravel()
         known = self._positions
         positions = [known[key] if key in known else self._add(key) for key in answer]

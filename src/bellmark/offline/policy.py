@@ -32,9 +32,8 @@ class LogPolicy(FixedPolicy):
         super().__init__(states, actions, choices)
         self.state_columns, self.action_columns, self.edges = state_columns, action_columns, edges
 
-    def __call__(self, observation: Any, mask: Any = None, *, step: int = 0) -> Any:
-        action = super().__call__(observation, mask, step=step)
-        return parts_of(action) if action is not None and len(self.action_columns) > 1 else action
+    def _action(self, choice: int) -> Any:
+        return parts_of(str(self.actions[choice])) if len(self.action_columns) > 1 else self.actions[choice]
 
     def batch(self, observations: Any, masks: Any = None, *, step: int = 0) -> Any:
         """The action for each of many states, or for each row of a frame."""

@@ -3,12 +3,13 @@
 A tuple would take eight times the memory, and far longer to make and to hash.
 """
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from gymnasium import Space, spaces
+from gymnasium import Space
 
 from bellmark.core.arrays import Array
 from bellmark.envs.observations import key_function, keys_array, keys_from
@@ -16,9 +17,14 @@ from bellmark.envs.observations import key_function, keys_array, keys_from
 _LONG = 32  # numbers
 
 
+def is_short(space: Space[Any]) -> bool:
+    """Whether its observations are numbers or small arrays."""
+    return space.shape is not None and math.prod(space.shape) <= _LONG
+
+
 def packed_key_function(space: Space[Any]) -> Callable[[Any], Hashable]:
     plain_key = key_function(space)
-    if isinstance(space, spaces.Discrete) or (space.shape is not None and np.prod(space.shape) <= _LONG):
+    if is_short(space):
         return plain_key
 
     def key(observation: Any) -> Hashable:

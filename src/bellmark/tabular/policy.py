@@ -9,11 +9,12 @@ from gymnasium import Space, spaces
 
 from bellmark.core.arrays import Array, Bools, Floats, State
 from bellmark.core.errors import InputError
+from bellmark.core.policy import MOST_REMEMBERED
 from bellmark.envs.actions import Actions
 from bellmark.envs.masks import allowed
 from bellmark.envs.observations import unbatched
 from bellmark.loop.agent import LearnedPolicy
-from bellmark.tabular.keys import as_array, from_array, packed_key_function, unpacked
+from bellmark.tabular.keys import as_array, from_array, is_short, packed_key_function, unpacked
 
 if TYPE_CHECKING:
     import polars as pl
@@ -36,6 +37,8 @@ class TablePolicy(LearnedPolicy):
         self._q, self._legal = np.vstack([q, np.full(actions.n, UNTRIED)]), np.vstack([legal, np.ones(actions.n, bool)])
         self.choices = np.where(self._legal, self._q, -np.inf).argmax(axis=1)
         self._mask_in_observation = isinstance(space, spaces.Dict) and "action_mask" in space.spaces
+        self._answers: dict[Hashable, Any] = {}  # for the states asked about so far, so that the next is one look-up
+        self._dtype = space.dtype if is_short(space) else None  # an array of it is looked up by its bytes
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_key"}  # which is a closure
@@ -59,13 +62,25 @@ class TablePolicy(LearnedPolicy):
         return position
 
     def __call__(self, observation: Any, mask: Any = None, *, step: int = 0) -> Any:
+        plain = type(observation) is np.ndarray and observation.dtype is self._dtype
+        key = observation.tobytes() if plain else observation
+        if mask is None:
+            try:
+                return self._answers[key]
+            except (KeyError, TypeError):
+                pass
         position = self._position(observation)
         if mask is None and self._mask_in_observation:
             mask = observation.get("action_mask")
-        if mask is None:
-            return self.actions[self.choices[position]]
-        legal = allowed(self.actions, mask)
-        return self.actions[int(np.where(legal, self._q[position], -np.inf).argmax())]
+        if mask is not None:
+            return self.actions[int(np.where(allowed(self.actions, mask), self._q[position], -np.inf).argmax())]
+        action = self.actions[self.choices.item(position)]
+        if self.actions.single and len(self._answers) < MOST_REMEMBERED:  # an array could be changed by its caller
+            if plain or isinstance(key, int | np.integer):
+                self._answers[key] = action
+            elif position >= 0 and type(key) is tuple:
+                self._answers[self.keys[position]] = action
+        return action
 
     def batch(self, observations: Any, masks: Any = None, *, step: int = 0) -> Array:
         observations = unbatched(self.space, observations)

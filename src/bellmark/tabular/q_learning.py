@@ -91,6 +91,13 @@ def _sample(table: QTable, world: World, tally: Tally, steps: int, episodes: int
     drive(act, _step, table, world, tally, steps, episodes, log)
 
 
+@hot
+def _mask(q: Floats, shelf: Floats, legal: Bools) -> None:
+    for entry in range(len(q)):
+        shelf[entry] = shelf[entry] if q[entry] == -np.inf else q[entry]
+        q[entry] = shelf[entry] if legal[entry] else -np.inf
+
+
 class QLearner(Learner):
     begin, step, sample = act, _step, _sample
     arrays: QTable
@@ -112,9 +119,7 @@ class QLearner(Learner):
         self._shelf = extended(self._shelf, n_states)
 
     def set_legal(self, states: int | slice, legal: Bools) -> None:
-        q = self.arrays.q[states]
-        self._shelf[states] = np.where(q == -np.inf, self._shelf[states], q)
-        self.arrays.q[states] = np.where(legal, self._shelf[states], -np.inf)
+        _mask(self.arrays.q[states].ravel(), self._shelf[states].ravel(), legal.ravel())
 
     @property
     def q(self) -> Floats:

@@ -109,7 +109,7 @@ class EnvDriver:
 
     def _note_mask(self, state: int, summary: Any) -> None:
         legal = self.simulator.actions.legal(self.simulator.mask)
-        if legal.any():
+        if np.count_nonzero(legal):
             self._masks[state] = summary
             self.learner.set_legal(state, legal)
         elif not self.simulator.over:
