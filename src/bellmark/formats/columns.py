@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from bellmark.core.errors import InputError, listed, quoted, unknown
@@ -44,6 +45,7 @@ class Layout(NamedTuple):
         return self.required + self.optional
 
 
+@lru_cache(4096)  # the search for a header asks about every cell of the first rows
 def plain(name: str) -> str:
     """A column's name without case, spacing, punctuation or a unit in brackets."""
     name = re.sub(r"(?<=.)[(\[].*[)\]]\s*$", "", unicodedata.normalize("NFKC", name).casefold())

@@ -13,7 +13,7 @@ from bellmark.core.labels import spelled
 from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import Outcomes
 from bellmark.formats.columns import ColumnNames, Layout, find_columns
-from bellmark.formats.labels import find_slip, occurring
+from bellmark.formats.labels import factorize, find_slip, occurring
 from bellmark.formats.matrix import matrix_columns, read_matrix
 from bellmark.formats.sheets import Source, is_frame
 from bellmark.formats.sources import file_and_sheet
@@ -41,7 +41,8 @@ def read_model(
     """
     gamma = discount(gamma)
     table = _model_table(source, columns, decimal)
-    (state, next_state), states = table.labels("state", "next_state")
+    (state, next_state), texts = table.codes("state", "next_state")
+    states = texts.to_list()
     [action], actions = table.labels("action")
     table.require("state", state >= 0)
     table.require("action", action >= 0, "a label, even if it is that of the row above. A terminal state needs no row")
@@ -55,7 +56,7 @@ def read_model(
         mdp = MDP.from_outcomes(outcomes, states, actions, gamma=gamma, normalize=normalize, locate=table.rows)
     except InputError as error:
         raise InputError(f"{table.name}: {str(error)[0].lower()}{str(error)[1:]}") from None
-    return mdp if start is None else with_start(mdp, start, normalize=normalize)
+    return mdp if start is None else with_start(mdp, start, normalize=normalize, texts=texts)
 
 
 def _model_table(source: Source, columns: ColumnNames | None, decimal: str | None) -> Table:
@@ -82,24 +83,34 @@ def check_spelling(table: Table, states: Sequence[str], state: Ints, next_state:
         )
 
 
-def with_start(mdp: MDP, start: Any, *, normalize: bool = False) -> MDP:
-    """The model with a start: a state, {state: probability}, an array, or a table of states and probabilities."""
+def with_start(mdp: MDP, start: Any, *, normalize: bool = False, texts: pl.Series | None = None) -> MDP:
+    """The model with a start: a state, {state: probability}, an array, or a table of states and probabilities.
+
+    `texts` holds the states, if they come from a table too. That spares looking each one up from Python.
+    """
     if not (is_frame(start) or isinstance(start, os.PathLike)):
         named = file_and_sheet(start)[0] if isinstance(start, str) and start not in mdp.positions else None
         if not (named and (named.is_file() or named.suffix[1:].isalpha())):
             return mdp.starting(start)
 
     table = read_table(start, START)
-    [state], labels = table.labels("state")
+    [state], labels = table.codes("state")
     table.require("state", state >= 0)
     [probability] = table.numbers(*table.columns["probability"])
     table.require("probability", probability >= 0, "from 0 to 1")
     weights = np.bincount(state, probability / (probability.sum() or 1) if normalize else probability)
     try:
-        places = np.arange(len(labels)) if labels == mdp.states else [*map(mdp.index, labels)]
-        return mdp.starting(np.bincount(places, weights, len(mdp.states)))
+        return mdp.starting(np.bincount(_places(mdp, labels, texts), weights, len(mdp.states)))
     except InputError as error:
         raise InputError(f"{table.name}: {error}") from None
+
+
+def _places(mdp: MDP, labels: pl.Series, texts: pl.Series | None) -> Ints:
+    if texts is not None and labels.equals(texts):
+        return np.arange(len(labels))
+    if texts is not None and (places := factorize(pl.concat([texts, labels]))[0][len(texts) :]).max() < len(texts):
+        return places
+    return np.array([*map(mdp.index, labels)])
 
 
 def read_closing(source: Source) -> dict[str, float]:

@@ -107,7 +107,8 @@ class Table:
             if not cut and (numbered := number_integers([self.columns[role][at] for role in roles])):
                 return numbered
             with ThreadPoolExecutor() as pool:
-                return merge(_respelled(list(pool.map(partial(encode, at=at), roles))), alphabetical=alphabetical)
+                each = pool.map if len(self) > 20_000 else map
+                return merge(_respelled(list(each(partial(encode, at=at), roles))), alphabetical=alphabetical)
 
         merged = [together(at) for at in range(widths[0])]
         return merged[0] if len(merged) == 1 else _combine(merged)

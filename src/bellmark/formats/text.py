@@ -108,19 +108,22 @@ def _content(path: Path) -> Path | bytes:
 def _find_header(text: str, likeness: Likeness) -> _Head:
     """The first row that names the most columns, under any of the separators."""
     candidates = []
-    for separator in ",;\t|":
+    for separator in [mark for mark in ",;\t|" if mark in text] or [","]:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-        rows = [
-            ([cell.strip().strip('"') for cell in row], reader.line_num) for row in islice(reader, 10 * HEADER_ROWS)
-        ]
-        for at, (cells, lines) in enumerate(rows[:HEADER_ROWS]):
-            candidates.append(((likeness(cells), any(cells), -at, len(cells)), separator, at, lines, rows))
-    _, separator, at, lines, rows = max(candidates, key=lambda candidate: candidate[0])
-    return _Head(rows[at][0], separator, at + 1, lines, [cells for cells, _ in rows[at + 1 : -1]])
+        rows = [(row, reader.line_num) for row in islice(reader, 10 * HEADER_ROWS)]
+        for at, (row, lines) in enumerate(rows[:HEADER_ROWS]):
+            cells = [*map(_bare, row)]
+            candidates.append(((likeness(cells), any(cells), -at, len(cells)), cells, separator, at, lines, rows))
+    _, header, separator, at, lines, rows = max(candidates, key=lambda candidate: candidate[0])
+    return _Head(header, separator, at + 1, lines, [row for row, _ in rows[at + 1 : -1]])
+
+
+def _bare(cell: str) -> str:
+    return cell.strip().strip('"')
 
 
 def _cells(head: _Head, position: int) -> list[str]:
-    return [row[position] for row in head.sample if position < len(row)]
+    return [*map(_bare, {row[position] for row in head.sample if position < len(row)})]
 
 
 def _whole_numbers(head: _Head, positions: list[int]) -> dict[int, pl.DataType]:

@@ -1,34 +1,32 @@
 """Excel and OpenDocument workbooks."""
 
 import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 
 from bellmark.core.errors import InputError, unknown
 from bellmark.formats.sheets import HEADER_ROWS, Likeness, Sheet, unreadable
-from bellmark.formats.worksheet import as_seen
+from bellmark.formats.worksheet import as_seen, shortened
 
 
 def open_workbook(path: Path, likeness: Likeness, chosen: str | None) -> Sheet:
-    import fastexcel
-
-    def load(sheet: str, dtype: Literal["string", "float", "boolean"], rows: int | None = None) -> pl.DataFrame:
-        try:
-            return book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=rows, dtypes=dtype).to_polars()
-        except fastexcel.FastExcelError as error:
-            raise unreadable(str(path), error) from None
-
-    try:
-        book = fastexcel.read_excel(path)
-    except fastexcel.FastExcelError as error:
-        raise unreadable(str(path), error) from None
-    names = [name for name in book.sheet_names if chosen is None or name.casefold() == chosen.casefold()]
-    if chosen is not None and not names:
+    """Each loading parses a whole sheet. So the header is looked for in a copy of the first rows."""
+    short = shortened(path)
+    book, heads = _opened(path, short or path), {}
+    for sheet in book.sheet_names:
+        if chosen is None or sheet.casefold() == chosen.casefold():
+            heads[sheet] = _load(path, book, sheet, 0, n_rows=HEADER_ROWS, dtypes="string")
+    if chosen is not None and not heads:
         raise InputError(f"{path}: {unknown('sheet', chosen, book.sheet_names)}")
-    heads = {sheet: load(sheet, "string", HEADER_ROWS).fill_null("").rows() for sheet in names}
-    candidates = [(likeness(cells), sheet, row) for sheet, head in heads.items() for row, cells in enumerate(head)]
+    rows = {
+        sheet: [*zip(*(cells.fill_null("") for cells in head.values()), strict=True)] for sheet, head in heads.items()
+    }
+    candidates = [(likeness(cells), sheet, row) for sheet in rows for row, cells in enumerate(rows[sheet])]
     if not candidates:
         raise InputError(f"{path} is empty.")
     best, sheet, row = max(candidates, key=lambda candidate: candidate[0])
@@ -39,38 +37,50 @@ def open_workbook(path: Path, likeness: Likeness, chosen: str | None) -> Sheet:
             f'Name the one to read, as in "{path}#{sheet}".'
         )
 
-    def read_typed(positions: list[int]) -> tuple[list[pl.Series], list[Any]] | None:
-        """Each reading parses the whole sheet. One is enough where every column is full, of numbers or of text."""
-        logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it would warn of each empty column
-        try:
-            typed = book.load_sheet(
-                sheet, header_row=None, skip_rows=row + 1, schema_sample_rows=None, dtype_coercion="strict"
-            )
-        except fastexcel.FastExcelError:
-            return None
-        columns = typed.to_polars()[:, positions].get_columns()
-        if any(cells.null_count() or cells.dtype not in (pl.Float64, pl.String, pl.Boolean) for cells in columns):
-            return None
-        texts = [cells.cast(pl.String) if cells.dtype == pl.Boolean else cells for cells in columns]
-        return texts, typed.available_columns()
-
-    def read_mixed(positions: list[int], numeric: list[int]) -> tuple[list[pl.Series], list[Any]]:
-        views = (load(sheet, dtype)[row + 1 :, positions] for dtype in ("string", "float", "boolean"))
-        columns = [
-            _workbook_cells(text, number, truth, at in numeric)
-            for at, text, number, truth in zip(positions, *views, strict=True)
-        ]
-        first = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=1, dtypes="string")
-        return columns, first.available_columns()
-
     def read(positions: list[int], numeric: list[int], _: str | None) -> list[pl.Series]:
-        long = len(heads[sheet]) == HEADER_ROWS
-        columns, places = (long and read_typed(positions)) or read_mixed(positions, numeric)
-        placed = {places[at].absolute_index: column for at, column in zip(positions, columns, strict=True)}
-        return as_seen(path, sheet, placed, row + 2)
+        whole, places = _opened(path, path) if short else book, list(heads[sheet])
+        wanted = {places[at]: at in numeric for at in positions}
+        return as_seen(path, sheet, _columns(partial(_load, path, whole, sheet, row + 1), wanted), row + 2)
 
     name = str(path) if chosen is None else f"{path}#{sheet}"
-    return Sheet(name, [cell.strip() for cell in heads[sheet][row]], read, row + 2, "workbook")
+    return Sheet(name, [cell.strip() for cell in rows[sheet][row]], read, row + 2, "workbook")
+
+
+def _opened(path: Path, source: Path | bytes) -> Any:
+    import fastexcel
+
+    logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it would warn of each empty column
+    try:
+        return fastexcel.read_excel(source)
+    except fastexcel.FastExcelError as error:
+        raise unreadable(str(path), error) from None
+
+
+def _load(path: Path, book: Any, sheet: str, skipped: int, **options: Any) -> dict[int, pl.Series]:
+    """The columns, by their place in the sheet."""
+    from fastexcel import FastExcelError
+
+    try:
+        loaded = book.load_sheet(sheet, header_row=None, skip_rows=skipped, **options)
+        places = [column.absolute_index for column in loaded.selected_columns]
+        return dict(zip(places, loaded.to_polars(), strict=True))
+    except FastExcelError as error:
+        raise unreadable(str(path), error) from None
+
+
+def _columns(load: Callable[..., dict[int, pl.Series]], wanted: dict[int, bool]) -> dict[int, pl.Series]:
+    """`wanted` says of each column whether it holds amounts. One loading is enough if all are full, and of one type."""
+    typed, as_text = {}, cache(partial(load, dtypes="string"))
+    with suppress(InputError):  # some column mixes types
+        typed = load(schema_sample_rows=None, dtype_coercion="strict")
+    if typed and all(
+        typed[at].dtype in (pl.Float64, pl.String, pl.Boolean)
+        and (not typed[at].has_nulls() or typed[at].count() == as_text()[at].count())  # or a label NA became null
+        for at in wanted
+    ):
+        return {at: typed[at].cast(pl.String) if typed[at].dtype == pl.Boolean else typed[at] for at in wanted}
+    text, number, truth = as_text(), load(dtypes="float"), load(dtypes="boolean")
+    return {at: _workbook_cells(text[at], number[at], truth[at], amounts) for at, amounts in wanted.items()}
 
 
 def _workbook_cells(text: pl.Series, number: pl.Series, truth: pl.Series, amounts: bool) -> pl.Series:

@@ -1,6 +1,7 @@
-"""What Fastexcel does not tell of an xlsx sheet: which of its empty cells are not empty to the person who sees them."""
+"""What Fastexcel does not give of an xlsx sheet: its first rows alone, and what a person sees in its empty cells."""
 
 import html
+import io
 import posixpath
 import re
 import zipfile
@@ -10,15 +11,37 @@ import numpy as np
 import polars as pl
 
 from bellmark.core.errors import InputError
-from bellmark.formats.sheets import refusing_damage
+from bellmark.formats.sheets import HEADER_ROWS, refusing_damage
 
 _ERROR = r'<c r="([A-Z]{1,3})(\d+)"[^>]* t="e"'
 _UNCOMPUTED = r'<c r="([A-Z]{1,3})(\d+)"(?![^>]* t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
 _MERGED = r'<mergeCell ref="([A-Z]{1,3})(\d+):[A-Z]+(\d+)"'
+_START_BYTES = 500_000
 _FAULTS = {
     _ERROR: "holds an error, such as #REF! or #N/A. Mend its formula.",
     _UNCOMPUTED: "holds a formula that was never computed. Open the workbook in a spreadsheet program and save it.",
 }
+
+
+def shortened(path: Path) -> bytes | None:
+    """The workbook with only the start of each long sheet. None if it has none, or is of another kind."""
+    if not zipfile.is_zipfile(path):
+        return None
+    with refusing_damage(str(path)), zipfile.ZipFile(path) as archive:
+        starts = {}
+        for part in archive.infolist():
+            if re.fullmatch(r"xl/worksheets/\w+\.xml", part.filename) and part.file_size > _START_BYTES:
+                with archive.open(part) as file:
+                    *rows, _ = file.read(_START_BYTES).split(b"</row>", HEADER_ROWS)
+                if len(rows) == HEADER_ROWS:
+                    starts[part.filename] = b"</row>".join([*rows, b"</sheetData></worksheet>"])
+        if not starts:
+            return None
+        with zipfile.ZipFile(copy := io.BytesIO(), "w") as short:
+            for name in dict.fromkeys(archive.namelist()):
+                if name.endswith((".xml", ".rels")):
+                    short.writestr(name, starts.get(name) or archive.read(name))
+    return copy.getvalue()
 
 
 def as_seen(path: Path, sheet: str, columns: dict[int, pl.Series], first_row: int) -> list[pl.Series]:

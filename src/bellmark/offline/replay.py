@@ -1,31 +1,37 @@
 """TD and Q-learning, fed the rows of a log again and again."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, Ints
 from bellmark.core.errors import InputError
 from bellmark.core.experience import Experience
-from bellmark.core.jit import kernel
+from bellmark.core.jit import hot
+from bellmark.core.rows import Indices
 from bellmark.offline.advice import best_pairs, without_loops
 from bellmark.offline.model import CountedModel
 from bellmark.tabular.rules import q_update, td_update
 
 _UPDATES = 20_000_000
-_MOST_PASSES = 20_000
+_FEWEST_PASSES, _MOST_PASSES = 5, 20_000
 _MOST_ENTRIES = 50_000_000
 
 
-def _schedule(visits: Floats, alpha: float | None, passes: int | None) -> tuple[int, Floats, Floats]:
-    """The passes, and for each entry its first α and the factor that α shrinks by at each visit.
+def _passes(visits: Floats, alpha: float | None, passes: int | None) -> int:
+    return passes or (1 if alpha else int(np.clip(_UPDATES / max(visits.sum(), 1), _FEWEST_PASSES, _MOST_PASSES)))
+
+
+def _step_sizes(visits: Floats, alpha: float | None, passes: int) -> tuple[Floats, Floats]:
+    """For each entry, its first α and the factor that α shrinks by at each visit.
 
     By default α falls from ½ to about one over the number of updates. Large steps carry rewards back along long
     episodes, and small ones average out the order of the rows.
     """
-    passes = passes or (1 if alpha else int(np.clip(_UPDATES / visits.sum(), 5, _MOST_PASSES)))
     updates = np.maximum(passes * visits, 1)
     if alpha:
-        return passes, np.full(visits.shape, float(alpha)), np.ones(visits.shape)
-    return passes, np.full(visits.shape, 0.5), np.minimum(2 / updates, 1) ** (1 / updates)
+        return np.full(visits.shape, float(alpha)), np.ones(visits.shape)
+    return np.full(visits.shape, 0.5), np.minimum(2 / updates, 1) ** (1 / updates)
 
 
 def td_values(model: CountedModel, alpha: float | None, passes: int | None) -> Floats:
@@ -34,26 +40,49 @@ def td_values(model: CountedModel, alpha: float | None, passes: int | None) -> F
     usable = steps.terminated | (steps.next_state >= 0)
     visits = np.bincount(steps.state, usable, model.census.n_states).astype(float)
     values = np.where(visits > 0, 0, model.usual_values[:-1])
-    passes, rates, decay = _schedule(visits, alpha, passes)
-    for _ in range(passes):
-        _td_pass(*steps, usable, model.gamma, values, rates, decay)
+    passes = _passes(visits, alpha, passes)
+    _td_passes(steps, usable, passes, model.gamma, values, *_step_sizes(visits, alpha, passes))
     return np.where(visits > 0, values, np.nan)
 
 
-@kernel
-def _td_pass(
-    state: Ints, action: Ints, reward: Floats, after: Ints, terminated: Bools, truncated: Bools,
-    usable: Bools, gamma: float, values: Floats, rates: Floats, decay: Floats,
-) -> None:  # fmt: skip
-    for row in range(len(state)):
-        if usable[row]:
-            target = reward[row] if terminated[row] else reward[row] + gamma * values[after[row]]
-            td_update(values, state[row], target, rates[state[row]])
-            rates[state[row]] *= decay[state[row]]
+@hot
+def _td_passes(
+    steps: Experience, usable: Bools, passes: int, gamma: float, values: Floats, rates: Floats, decay: Floats
+) -> None:
+    for _ in range(passes):
+        for row in range(len(usable)):
+            if usable[row]:
+                s, ahead = steps.state[row], 0.0 if steps.terminated[row] else values[steps.next_state[row]]
+                td_update(values, s, steps.reward[row] + gamma * ahead, rates[s])
+                rates[s] *= decay[s]
 
 
-def q_choice(model: CountedModel, left_out: Bools | None, alpha: float | None, passes: int | None) -> Ints:
-    """The greedy pair of each state after Q-learning. An action without rows holds −∞, so it is never chosen."""
+class QAdviser:
+    """The greedy pair of each state after Q-learning, from the whole log and then from parts of it."""
+
+    def __init__(self, alpha: float | None, passes: int | None) -> None:
+        self.alpha, self.passes = alpha, passes
+
+    def __call__(self, model: CountedModel, left_out: Bools | None) -> Ints:
+        """The whole log must come first. The parts get as few passes as give its advice too."""
+        rows, visits = _replayed(model, left_out)
+        passes = _passes(visits, self.alpha, self.passes)
+        choice = _greedy(model, rows, visits, self.alpha, passes)
+        if left_out is None and not (self.alpha or self.passes):
+            fewer = (passes // part for part in (64, 16, 4) if passes // part >= _FEWEST_PASSES)
+            self.passes = next((n for n in fewer if (_greedy(model, rows, visits, None, n) == choice).all()), passes)
+        return without_loops(model, choice)
+
+
+class _Rows(NamedTuple):
+    state: Indices
+    action: Indices
+    reward: Floats
+    after: Indices  # one past the last state where the episode ended
+
+
+def _replayed(model: CountedModel, left_out: Bools | None) -> tuple[_Rows, Floats]:
+    """The rows that end the episode or lead to a state in which another of them starts, and N(s, a) among them."""
     census, steps = model.census, model.census.experience
     shape = census.n_states, int(census.action.max()) + 1
     if shape[0] * shape[1] > _MOST_ENTRIES:
@@ -61,37 +90,41 @@ def q_choice(model: CountedModel, left_out: Bools | None, alpha: float | None, p
             f"Q-learning keeps at most {_MOST_ENTRIES:,} values, and {shape[0]:,} states with {shape[1]:,} actions "
             "need more. Use --method model."
         )
-    usable = _followed(steps, np.ones(len(steps.state), bool) if left_out is None else ~left_out, shape[0])
-    entry = np.ravel_multi_index((steps.state, steps.action), shape)
-    visits = np.bincount(entry, usable, shape[0] * shape[1]).reshape(shape).astype(float)
-    q = np.where(visits > 0, 0, -np.inf)
-    if not usable.any():
-        return np.full(census.n_states, -1)
-    passes, rates, decay = _schedule(visits, alpha, passes)
-    for _ in range(passes):
-        _q_pass(*steps, usable, model.gamma, q, rates, decay)
-    worth = q[census.state, census.action]
-    best = best_pairs(model, worth)
-    return without_loops(model, np.where(worth[best] > -np.inf, best, -1))
-
-
-def _followed(steps: Experience, rows: Bools, n_states: int) -> Bools:
-    """Of `rows`, those that end the episode or lead to a state in which another of them starts."""
+    left_out = np.zeros(len(steps.state), bool) if left_out is None else left_out
+    rows = _Rows(*(np.empty(len(left_out), kind) for kind in (np.uint32, np.uint32, float, np.uint32)))
+    known = model.state_visits > 0
     while True:
-        known = np.append(np.bincount(steps.state, rows, n_states) > 0, False)
-        usable = rows & (steps.terminated | known[steps.next_state])
-        if np.array_equal(usable, rows):
-            return usable
-        rows = usable
+        count = _collect(steps, left_out, known, rows, visits := np.zeros(shape))
+        if np.array_equal(known, known := visits.any(axis=1)):
+            return _Rows(*(column[:count] for column in rows)), visits
 
 
-@kernel
-def _q_pass(
-    state: Ints, action: Ints, reward: Floats, after: Ints, terminated: Bools, truncated: Bools,
-    usable: Bools, gamma: float, q: Floats, rates: Floats, decay: Floats,
-) -> None:  # fmt: skip
-    for row in range(len(state)):
-        if usable[row]:
-            s, a = state[row], action[row]
-            q_update(q, s, a, reward[row], after[row], terminated[row], rates[s, a], gamma)
+@hot
+def _collect(steps: Experience, left_out: Bools, known: Bools, rows: _Rows, visits: Floats) -> int:
+    count = 0
+    for row in range(len(left_out)):
+        after, ended = steps.next_state[row], steps.terminated[row]
+        if not left_out[row] and (ended or (after >= 0 and known[after])):
+            rows.state[count], rows.action[count] = steps.state[row], steps.action[row]
+            rows.reward[count], rows.after[count] = steps.reward[row], len(known) if ended else after
+            visits[steps.state[row], steps.action[row]] += 1
+            count += 1
+    return count
+
+
+def _greedy(model: CountedModel, rows: _Rows, visits: Floats, alpha: float | None, passes: int) -> Ints:
+    """An action without rows holds −∞, so it is never chosen."""
+    q = np.vstack([np.where(visits > 0, 0, -np.inf), np.zeros(visits.shape[1])])
+    _q_passes(rows, passes, model.gamma, q, *_step_sizes(visits, alpha, passes))
+    worth = q[model.census.state, model.census.action]
+    best = best_pairs(model, worth)
+    return np.where(worth[best] > -np.inf, best, -1)
+
+
+@hot
+def _q_passes(rows: _Rows, passes: int, gamma: float, q: Floats, rates: Floats, decay: Floats) -> None:
+    for _ in range(passes):
+        for row in range(len(rows.state)):
+            s, a = rows.state[row], rows.action[row]
+            q_update(q, s, a, rows.reward[row], rows.after[row], False, rates[s, a], gamma)
             rates[s, a] *= decay[s, a]

@@ -109,8 +109,8 @@ def cross_fit(
         shortfall = float(visits @ (final.gain_of(choice) - final.gain_of(learned)))
         return _Fold(held, values[units.start[held]], corrections, flow, float(start @ values), shortfall)
 
-    with ThreadPoolExecutor(2) as pool:
-        folds = list(pool.map(hold_out, range(count)))
+    with ThreadPoolExecutor(2) as pool:  # on a short log, threads would only queue for the interpreter
+        folds = list((pool.map if rows > 20_000 else map)(hold_out, range(count)))
     first_values, corrections = np.empty(units.size), np.empty(units.size)
     for fold in folds:
         first_values[fold.units], corrections[fold.units] = fold.first_values, fold.corrections

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bellmark.core.arrays import Bools, Floats, Ints
+from bellmark.core.arrays import Floats, Ints
 from bellmark.core.errors import InputError, discount, number, unknown, whole_number
 from bellmark.formats.bins import Bins
 from bellmark.formats.columns import ColumnNames
@@ -22,8 +22,8 @@ from bellmark.offline.hazards import tail_rows
 from bellmark.offline.intervals import Interval, Units, split, start_influence
 from bellmark.offline.model import CountedModel
 from bellmark.offline.policy import LogPolicy
-from bellmark.offline.replay import q_choice, td_values
-from bellmark.offline.scoring import Measured, cross_fit
+from bellmark.offline.replay import QAdviser, td_values
+from bellmark.offline.scoring import Learner, Measured, cross_fit
 from bellmark.offline.wording import BIAS, verdict
 from bellmark.store.folder import check_free
 
@@ -76,13 +76,7 @@ def _estimate(log: Log, settings: FitSettings) -> Estimate:
     sign = -1 if minimize else 1
     gains = replace(log, experience=log.experience._replace(reward=-log.experience.reward)) if minimize else log
     model, units = counted(gains, settings.gamma), split(log)
-    tail = tail_rows(model)
-
-    def learn(model: CountedModel, left_out: Bools | None) -> Ints:
-        if settings.caution is None:
-            return q_choice(model, left_out, settings.alpha, settings.passes)
-        return advise(model, settings.caution, tail)
-
+    learn = _learner(model, settings)
     usual = by_model(model, units)
     values, logged_score, logged_interval, notes = _behaviour(gains, model, units, usual, settings)
     notes += outlasts_the_log(model, log, units)
@@ -109,6 +103,13 @@ def _estimate(log: Log, settings: FitSettings) -> Estimate:
         (verdict(score, "The advice beats", "The advice is worse than"), *notes, *log.notes, BIAS),
         count_model=partial(counted_mdp, log, settings.gamma),
     )
+
+
+def _learner(whole: CountedModel, settings: FitSettings) -> Learner:
+    if (caution := settings.caution) is None:
+        return QAdviser(settings.alpha, settings.passes)
+    tail = tail_rows(whole)
+    return lambda model, _: advise(model, caution, tail)
 
 
 def _settings(
