@@ -3,7 +3,10 @@
 import io
 import itertools
 import json
+import os
 import shutil
+from copy import deepcopy
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -15,6 +18,8 @@ from jobs import Job, case, stored
 from jobs.inputs import log_file, model_file, model_of, ward
 from jobs.simulators import CATCH, LARGE_LAKE, SMALL_LAKE
 
+SAVING = "the same arrays, JSON and tables, written and flushed"
+LOADING = "the same read back, and put in a network if there is one"
 RESULTS = {  # for the small input and the large: its size, and the command that makes it
     "solution": lambda large: (
         "250,000 states",
@@ -47,34 +52,54 @@ def arrays(path, part="*"):
     return [dict(np.load(file)) for file in path.glob(f"{part}-*.npz")]
 
 
-@case("save an estimate", "`np.savez` and `write_csv` of the same data", "estimate")
-@case("save a DQN run", "`np.savez` and `write_csv` of the same data", "DQN")
-@case("save a tabular run", "`np.savez` and `write_csv` of the same data", "table")
-@case("save a solution", "`np.savez` and `write_csv` of the same data", "solution")
+@case("save an estimate", SAVING, "estimate")
+@case("save a DQN run", SAVING, "DQN")
+@case("save a tabular run", SAVING, "table")
+@case("save a solution", SAVING, "solution")
 def save(large, kind):
     (size, make, command), path = RESULTS[kind](large), folder(kind, large)
     result, parts, frame = make(), arrays(path), pl.read_csv(next(path.glob("*.csv")))
+    trees = [json.loads(part.pop("tree").tobytes()) for part in parts]
+    manifest = json.loads((path / "manifest.json").read_bytes())
+
+    def flushed(name, write):
+        with Path(name).open("wb") as file:
+            write(file)
+            file.flush()
+            os.fsync(file.fileno())
 
     def yardstick():
-        for number, part in enumerate(parts):
-            np.savez(f"plain-{number}.npz", **part)
+        if kind == "estimate":  # whose table is among the arrays, as Parquet
+            frame.write_parquet(io.BytesIO())
+        for number, (part, tree) in enumerate(zip(parts, trees, strict=True)):
+            text = np.frombuffer(json.dumps(tree).encode(), np.uint8)
+            flushed(f"plain-{number}.npz", partial(np.savez, tree=text, **part))
+        flushed("plain.json", lambda file: file.write(json.dumps(manifest).encode()))
         frame.write_csv("plain.csv")
 
     command = command and f"{command} --out saved --overwrite"
     return Job(size, lambda: result.save("saved", overwrite=True), yardstick, command)
 
 
-@case("load an estimate", "`np.load` and `json.loads`", "estimate")
-@case("load a DQN run", "`np.load` and `json.loads`", "DQN")
-@case("load a tabular run", "`np.load` and `json.loads`", "table")
-@case("load a solution", "`np.load` and `json.loads`", "solution")
+@case("load an estimate", LOADING, "estimate")
+@case("load a DQN run", LOADING, "DQN")
+@case("load a tabular run", LOADING, "table")
+@case("load a solution", LOADING, "solution")
 def load(large, kind):
     path = folder(kind, large)
+    blank = bm.load(path).policy.network if kind == "DQN" else None
 
     def yardstick():
-        return json.loads((path / "manifest.json").read_bytes()), json.loads(
-            arrays(path, "result")[0]["tree"].tobytes()
-        )
+        json.loads((path / "manifest.json").read_bytes())
+        [part] = arrays(path, "result")
+        tree = json.loads(part["tree"].tobytes())
+        if kind == "estimate":
+            pl.read_parquet(part[tree["table"]["$frame"]["$array"]].tobytes())
+        if kind == "DQN":
+            import torch
+
+            weights = tree["policy"]["weights"].items()
+            deepcopy(blank).load_state_dict({name: torch.from_numpy(part[entry["$array"]]) for name, entry in weights})
 
     return Job(RESULTS[kind](large)[0], lambda: bm.load(path), yardstick)
 

@@ -45,12 +45,13 @@ def on_table(large, agent):
     return job(env, steps, yardstick, agent=agent)
 
 
-@case("model-based", "Q-learning with a dict", "model-based")
+@case("model-based", "counts in dicts, and one backup of each state that is left", "model-based")
 @case("SARSA", "Q-learning with a dict", "sarsa")
 @case("Q-learning", "Q-learning with a dict", "q-learning")
 def on_steps(large, agent):
     steps = 200_000 if large else 2000
-    return job(LIFT, steps, lambda: plain.q_learning(LIFT, steps), agent=agent)
+    learner = plain.model_based if agent == "model-based" else plain.q_learning
+    return job(LIFT, steps, lambda: learner(LIFT, steps), agent=agent)
 
 
 @case("Q-learning on Pacman's planes", "Q-learning with a dict")

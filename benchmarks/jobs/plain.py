@@ -1,5 +1,6 @@
 """Yardsticks: each job as one would write it with NumPy, SciPy and Polars, with no checks and no proofs."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
@@ -91,6 +92,26 @@ def q_learning(env: str, count: int) -> None:
     def learn(observation, action, reward, after, terminated):
         row, ahead = q[observation.tobytes()], 0 if terminated else max(q.get(after.tobytes(), blank))
         row[action] += 0.1 * (reward + 0.99 * ahead - row[action])
+
+    steps(env, count, act, learn)
+
+
+def model_based(env: str, count: int) -> None:
+    """Real-time dynamic programming on the counted model. Unlike Bellmark, it passes no news further back."""
+    actions, values = range(gym.make(env).action_space.n), {}
+    outcomes = defaultdict(lambda: [Counter() for _ in actions])
+
+    def q(seen):
+        total = sum(times * (reward + 0.99 * values.get(after, 0)) for (reward, after), times in seen.items())
+        return (total + 10) / seen.total() if seen else 1000
+
+    def act(observation):
+        row = [*map(q, outcomes[state := observation.tobytes()])]
+        values[state] = max(row)
+        return row.index(values[state])
+
+    def learn(observation, action, reward, after, terminated):
+        outcomes[observation.tobytes()][action][reward, None if terminated else after.tobytes()] += 1
 
     steps(env, count, act, learn)
 

@@ -74,16 +74,21 @@ def policy(large):
     return Job(f"{len(states):,} rows", lambda: bm.read_policy(path)("lot 3"), as_dict)
 
 
-@case("model and start, CSV", "Polars, then a SciPy matrix and an array")
+@case("model and start, CSV", "Polars, then a SciPy matrix, an array and a list of labels")
 def start(large):
     n = 500_000 if large else 20
     cycle = {"state": np.arange(n), "action": 0, "next_state": np.arange(1, n + 1) % n, "probability": 1.0, "reward": 1}
     path = stored(f"cycle-{n}.csv", pl.DataFrame(cycle).write_csv)
     starts = stored(f"start-{n}.csv", pl.DataFrame({"state": np.arange(n), "probability": 1 / n}).write_csv)
+
+    def yardstick():
+        state, probability = read_frame(starts)
+        return plain.model(path), np.bincount(state, probability), state.cast(str).to_list()
+
     return Job(
         f"{n:,} rows each",
         lambda: bm.read_model(path, gamma=0.9, start=starts),
-        lambda: (plain.model(path), np.bincount(*read_frame(starts))),
+        yardstick,
         f"solve {path} --gamma 0.1 --start {starts}",
     )
 

@@ -15,7 +15,6 @@ from bellmark.core.arrays import Array, Floats, Ints
 from bellmark.core.errors import InputError, listed, unknown
 from bellmark.core.labels import Positions
 
-
 MOST_REMEMBERED = 1_000_000
 """How many answers a table keeps at hand."""
 

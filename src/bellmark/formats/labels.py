@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import polars as pl
@@ -27,6 +27,13 @@ def as_text(cells: pl.Series) -> pl.Series:
         values = (tuple(cell.values()) if isinstance(cell, dict) else cell for cell in cells.to_list())
         return pl.Series([None if value is None else spelled(value) for value in values], dtype=pl.String)
     return cells.cast(pl.String)
+
+
+def as_column(labels: Sequence[Hashable]) -> pl.Series:
+    """Python's values as a table spells them, and then a null, which the position -1 gathers."""
+    if isinstance(labels, range):
+        return pl.Series(np.arange(labels.start, labels.stop, labels.step)).cast(pl.String).extend_constant(None, 1)
+    return pl.Series([*map(str.strip if set(map(type, labels)) == {str} else spelled, labels), None], dtype=pl.String)
 
 
 def factorize(cells: pl.Series) -> tuple[Ints, pl.Series]:

@@ -9,11 +9,10 @@ import polars as pl
 
 from bellmark.core.arrays import Bools, Ints
 from bellmark.core.errors import InputError, discount, quoted
-from bellmark.core.labels import spelled
 from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import Outcomes
 from bellmark.formats.columns import ColumnNames, Layout, find_columns
-from bellmark.formats.labels import factorize, find_slip, occurring
+from bellmark.formats.labels import as_column, factorize, find_slip, occurring
 from bellmark.formats.matrix import matrix_columns, read_matrix
 from bellmark.formats.sheets import Source, is_frame
 from bellmark.formats.sources import file_and_sheet
@@ -128,11 +127,11 @@ def read_closing(source: Source) -> dict[str, float]:
 def model_frame(mdp: MDP) -> pl.DataFrame:
     """The table that `read_model` turns back into this model. A transition that ends the episode has no next state."""
     state, action, next_state, probability, reward, _ = mdp.outcomes()
-    states = pl.Series([*map(spelled, mdp.states), None], dtype=pl.String)
+    states = as_column(mdp.states)
     return pl.DataFrame(
         {
             "state": states.gather(state),
-            "action": pl.Series([*map(spelled, mdp.actions)]).gather(action),
+            "action": as_column(mdp.actions).gather(action),
             "next_state": states.gather(next_state),
             "probability": probability,
             "reward": reward,

@@ -7,13 +7,13 @@ import polars as pl
 
 from bellmark.core.arrays import Ints
 from bellmark.core.experience import Experience
-from bellmark.core.labels import spelled
+from bellmark.formats.labels import as_column
 
 
 def log_frame(experience: Experience, states: Sequence[Hashable], actions: Sequence[Hashable]) -> pl.DataFrame:
     ends = experience.terminated | experience.truncated
     episode: Ints = np.cumsum(ends) - ends
-    state_names, action_names = (pl.Series([*map(spelled, labels)], dtype=pl.String) for labels in (states, actions))
+    state_names, action_names = as_column(states), as_column(actions)
     truncated = experience.truncated.copy()
     truncated[-1:] |= ~ends[-1:]  # the run stopped in the middle of an episode
     return pl.DataFrame(

@@ -10,8 +10,8 @@ from typing import Any
 import polars as pl
 
 from bellmark.core.errors import InputError
-from bellmark.core.labels import spelled
 from bellmark.core.paths import user_path
+from bellmark.formats.labels import as_column
 from bellmark.formats.sheets import Likeness, Sheet, Source, collect, is_frame, missing_file, refusing_damage
 from bellmark.formats.text import open_text
 from bellmark.formats.workbooks import open_workbook
@@ -76,8 +76,7 @@ def _pandas(frame: Any) -> Sheet:
             codes, distinct = column.factorize()
         except TypeError:  # lists and arrays
             codes, distinct = column.map(lambda cell: tuple(map(str, cell)), na_action="ignore").factorize()
-        texts = pl.Series([*map(spelled, distinct.tolist()), None], dtype=pl.String)
-        return texts.gather(codes)
+        return as_column(distinct.tolist()).gather(codes)
 
     header = [str(name) for name in frame.columns]
     return Sheet(

@@ -56,20 +56,24 @@ def writer_for(path: Path) -> Callable[[pl.DataFrame, Path], None]:
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
     """Numbers, truth values, dates and text, which is all that a cell can hold."""
-    return pl.DataFrame(
-        column
-        if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Date, pl.Datetime)
-        else as_text(column).alias(column.name)
-        for column in frame
-    ).fill_nan(None)
+
+    def cells(column: pl.Series) -> pl.Series:
+        if column.dtype.is_float():
+            return column.fill_nan(None) if column.is_nan().any() else column
+        plain = column.dtype.is_numeric() or column.dtype in (pl.String, pl.Boolean, pl.Date, pl.Datetime)
+        return column if plain else as_text(column).alias(column.name)
+
+    return pl.DataFrame([*map(cells, frame)])
 
 
 def _write_text(frame: pl.DataFrame, path: Path, separator: str) -> None:
-    text = pl.col(pl.String)
-    runs = text.str.contains(rf"^\s*{FORMULA}") & ~text.str.contains(r"^-\d+(\.\d+)?$")
-    frame = _flat(frame).with_columns(pl.when(runs).then("'" + text.str.strip_chars()).otherwise(text).name.keep())
+    frame, text, formula = _flat(frame), pl.col(pl.String), rf"^\s*{FORMULA}"
+    cells = pl.concat([pl.Series(dtype=pl.String), *(one for one in frame if one.dtype == pl.String)], rechunk=False)
+    if cells.str.contains(formula).any():
+        runs = text.str.contains(formula) & ~text.str.contains(r"^-\d+(\.\d+)?$")
+        frame = frame.with_columns(pl.when(runs).then("'" + text.str.strip_chars()).otherwise(text).name.keep())
     # Without the byte-order mark, Excel misreads accents. With it, simple programs misread the first name.
-    accents = any(column.str.contains(r"[^\x00-\x7f]").any() for column in frame.select(text))
+    accents = cells.str.contains(r"[^\x00-\x7f]").any()
     compression: Literal["gzip", "uncompressed"] = "gzip" if path.suffix.lower() == ".gz" else "uncompressed"
     frame.write_csv(path, separator=separator, include_bom=accents, compression=compression, check_extension=False)
 

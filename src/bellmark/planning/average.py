@@ -39,8 +39,8 @@ def gains(rows: Rows, part: Ints, aim: float = 0.0) -> Iterator[Gains]:
     """Ever tighter bounds, until rounding stops them. No pair may leave its part, which is named by a state in it.
 
     Each round solves a barely discounted model whose rewards are the advantages left by the round before. That does
-    the work of millions of sweeps, and copes with periodic chains and with policies that split a part in two. In a large
-    model no round works for bounds much closer than `aim`.
+    the work of millions of sweeps, and copes with periodic chains and with policies that split a part in two. In a
+    large model no round works for bounds much closer than `aim`.
     """
     values, policy, leak = np.zeros(rows.n_states), None, 1e-7
     owner, width = rows.pair_states(), np.inf

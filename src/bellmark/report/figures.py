@@ -53,18 +53,18 @@ def plot(result: Any) -> "Figure":
     return drawn(panels(result), pyplot.figure)
 
 
-def drawn(shown: list[Panel], new_figure: Callable[..., "Figure"]) -> "Figure":
+def drawn(shown: list[Panel], new_figure: Callable[..., "Figure"], layout: str = "constrained") -> "Figure":
     from matplotlib import rc_context
 
     columns = min(len(shown), 2)
     heights = [max(panel.height for panel in shown[first : first + 2]) for first in range(0, len(shown), 2)]
     # Labels are users' text, in which a dollar sign starts no formula.
     with rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
-        figure = new_figure(figsize=(6.2 * columns, sum(heights)), layout="constrained")
+        figure = new_figure(figsize=(6.2 * columns, sum(heights)), layout=layout)
         cells = figure.add_gridspec(len(heights), columns, height_ratios=heights)
         for position, panel in enumerate(shown):
             axes = figure.add_subplot(cells[position])
-            axes.set_title(panel.title, loc="left", fontweight="bold", fontsize=11)
+            axes.set_title(panel.title, loc="left", fontweight="bold", fontsize=11, y=1)
             panel.draw(axes)
     return figure
 
@@ -75,6 +75,7 @@ def steps_axis(axes: "Axes", steps: Any) -> None:
 
     if len(steps) > 1 and min(steps) > 0 and max(steps) > 300 * min(steps):
         axes.set_xscale("log")
+        axes.minorticks_off()
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set_xlabel("steps")
     axes.grid(alpha=0.25)
@@ -183,13 +184,18 @@ def _of_estimate(estimate: "Estimate") -> list[Panel]:
         axes.grid(alpha=0.25, axis="x")
 
     def support(axes: "Axes") -> None:
-        axes.scatter(changed["action_rows"], changed["gain"], s=14, color=BLUE, alpha=0.5, rasterized=True)
-        axes.set(xlabel="rows behind the advice", ylabel="expected gain", xscale="log")
+        rows = changed["action_rows"].to_numpy()
+        axes.scatter(rows, changed["gain"], s=14, color=BLUE, alpha=0.5, rasterized=len(rows) > 300)
+        axes.set(xlabel="rows behind the advice", ylabel="expected gain")
+        if rows.max() > 100 * rows.min():
+            axes.set_xscale("log")
+        else:
+            axes.locator_params(axis="x", integer=True, nbins=5)
         axes.xaxis.set_major_formatter("{x:,.0f}")
-        axes.xaxis.set_minor_formatter("")
+        axes.minorticks_off()
         named = changed.drop_nulls("gain").top_k(_MOST_NAMED if len(changed) < 50 else 1, by="gain")
-        for state, rows, gain in named["state", "action_rows", "gain"].iter_rows():
-            axes.annotate(printable(state, 20), (rows, gain), (4, 3), textcoords="offset points", fontsize=8)
+        for state, count, gain in named["state", "action_rows", "gain"].iter_rows():
+            axes.annotate(printable(state, 20), (count, gain), (4, 3), textcoords="offset points", fontsize=8)
 
     table = estimate.table
     changed = table.filter(table["action"] != table["usual_action"]).top_k(20_000, by="state_rows")

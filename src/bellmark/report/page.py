@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import polars as pl
 from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 
 from bellmark.core.errors import InputError
 from bellmark.report.figures import Panel, drawn, panels
@@ -125,5 +126,7 @@ def _svg(panel: Panel) -> str:
     image = io.BytesIO()
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "bellmark"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        drawn([panel], Figure).savefig(image, format="svg", dpi=150, metadata={"Date": None})
+        figure = drawn([panel], Figure, "none")
+        TightLayoutEngine(pad=0.4).execute(figure)  # once; an engine that stayed would have it drawn twice
+        figure.savefig(image, format="svg", dpi=150, metadata={"Date": None})
     return base64.b64encode(image.getvalue()).decode()

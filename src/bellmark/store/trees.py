@@ -25,7 +25,11 @@ def encode(value: Any, arrays: dict[str, Array] | None = None) -> Any:
     """Strict JSON, in which `{"$kind": …}` stands for what JSON lacks. Arrays go into `arrays`, or else inline."""
 
     def each(items: Any) -> list[Any]:
-        return list(items) if set(map(type, items)) <= _AS_THEY_ARE else [encode(item, arrays) for item in items]
+        if set(map(type, items)) <= _AS_THEY_ARE:
+            return list(items)
+        distinct = dict(zip(map(id, items), items, strict=True))  # a map repeats a few cells
+        encoded = {key: encode(item, arrays) for key, item in distinct.items()}
+        return [encoded[id(item)] for item in items]
 
     if type(value) in _AS_THEY_ARE:
         return value

@@ -112,16 +112,16 @@ class Solution(Result):
         """The state, value, action and margin over the next best action. With a horizon, for every step."""
         import polars as pl
 
-        from bellmark.core.labels import spelled
+        from bellmark.formats.labels import as_column
 
         n, schedule = len(self.values), self.schedule
         values, actions = (self.values, self.actions) if schedule is None else (schedule.values[:-1], schedule.actions)
         step, state = np.divmod(np.arange(values.size), n)
         frame = pl.DataFrame(
             {
-                "state": pl.Series([*map(spelled, self.mdp.states)], dtype=pl.String).gather(state),
+                "state": as_column(self.mdp.states).gather(state),
                 "value": values.ravel(),
-                "action": pl.Series([*map(spelled, self.mdp.actions), None], dtype=pl.String).gather(actions.ravel()),
+                "action": as_column(self.mdp.actions).gather(actions.ravel()),
                 "margin": pl.Series(np.concatenate([*map(self.margins, range(values.size // n))]), nan_to_null=True),
             }
         )

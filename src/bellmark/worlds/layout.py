@@ -30,7 +30,8 @@ def layout_of(env: Env) -> Layout | None:
     if isinstance(inner, FrozenLakeEnv):
         letters = np.asarray(inner.desc)
         kinds = {b"S": Cell("start"), b"H": Cell("exit", name="hole"), b"G": Cell("exit", name="goal")}
-        cells = [[kinds.get(letter, Cell("floor")) for letter in line] for line in letters.tolist()]
+        floor = Cell("floor")
+        cells = [[kinds.get(letter, floor) for letter in line] for line in letters.tolist()]
         state = np.where(np.isin(letters, [b"H", b"G"]), -1, np.arange(letters.size).reshape(letters.shape))
         return Layout(cells, state, (WEST, SOUTH, EAST, NORTH))
     if isinstance(inner, CliffWalkingEnv):
