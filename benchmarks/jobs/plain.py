@@ -34,7 +34,9 @@ def _problem(state, action, after, probability, reward, earned=None) -> Problem:
     n, actions = state.max() + 1, action.max() + 1
     pair = state * actions + action
     P = sp.csr_array((probability, (pair, after)), shape=(n * actions, n))
-    return Problem(P, np.bincount(pair, probability * reward if earned is None else earned).reshape(n, actions), 1.0)
+    return Problem(
+        P, np.bincount(pair, probability * reward if earned is None else earned, n * actions).reshape(n, actions), 1.0
+    )
 
 
 def log(path: Path) -> pl.DataFrame:

@@ -74,11 +74,17 @@ class LabelledPolicy(Policy):
         return self._positions.find(state)
 
     def _remembered(self, state: Any, key: Any, answer: Any) -> Any:
-        """Only a label itself is kept: 1 and 1.0 are one key, but as text they may name two states."""
         with suppress(TypeError):
-            if state in self._positions.exact and len(self._answers) < MOST_REMEMBERED:
+            if len(self._answers) < MOST_REMEMBERED and (state in self._positions.exact or self._is_one_state(state)):
                 self._answers[key] = answer
         return answer
+
+    def _is_one_state(self, state: Any) -> bool:
+        """1, 1.0 and True are one key of a dict, but as text they may name three states."""
+        if not isinstance(state, int | np.integer) or abs(int(state)) > 2**53:
+            return False
+        equals = [int(state), float(state), *[bool(state)] * (state in (0, 1))]
+        return len({*map(self.position, equals)}) == 1
 
     def ignoring_masks(self) -> Self:
         """A copy that does what its table says, whatever mask it is called with."""

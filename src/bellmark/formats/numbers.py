@@ -1,14 +1,12 @@
 """Numbers as people write them: 1/3, 80%, 1,000.50, 1.000,50, −5, (5), €5."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
 
 _UNSIGNED = r"[\d.,' ]*\d[.,]?(?:[eE][+-]?\d+)?"
-_NUMBER = (
-    rf"^(?<open>\()?(?<sign>[+-])? ?(?<digits>{_UNSIGNED})(?: ?/ ?(?<divisor>\d+))? ?(?<percent>%)?"
-    r"(?<minus>-)? ?(?<close>\))?$"
-)
+_NUMBER = rf"^\(?[+-]? ?{_UNSIGNED}(?: ?/ ?[0-9]+)? ?%?-? ?\)?$"
 _CURRENCY = r"\p{Sc}"
 
 
@@ -16,7 +14,7 @@ def _grouped(decimal: str, thousands: str) -> str:
     threes = rf"[1-9]\d{{0,2}}(?:[{thousands}' ]\d{{3}})+"
     lakhs = rf"[1-9]\d?(?:[{thousands}]\d\d)+[{thousands}]\d{{3}}"
     fraction = rf"(?:[{decimal}]\d*)?"
-    return rf"^(?:\d*{fraction}(?:[eE][+-]?\d+)?|(?:{threes}|{lakhs}){fraction})$"
+    return rf"^-?(?:\d*{fraction}(?:[eE][+-]?\d+)?|(?:{threes}|{lakhs}){fraction})$"
 
 
 class Readings(NamedTuple):
@@ -38,23 +36,37 @@ class Readings(NamedTuple):
         return self.point.fill_null(self.comma) if decimal == "." else self.comma.fill_null(self.point)
 
 
+def has_plain_commas(columns: Sequence[pl.Series], *, declared: bool) -> bool:
+    """Whether the text is all like -1,25. Unless the comma is `declared`, some cell must not be like 1,250."""
+    texts = [column for column in columns if column.dtype == pl.String]
+    sure = declared or any(text.head(1000).str.contains(r"^-?0,|,(\d\d?|\d{4,})$").any() for text in texts)
+    return sure and all(text.str.contains(r"^-?[0-9]+(,[0-9]+)?([eE][+-]?[0-9]+)?$").all() for text in texts)
+
+
 def read_numbers(cells: pl.Series) -> Readings:
-    text = pl.first().str.normalize("NFKC").str.replace_many({"−": "-", "–": "-", "⁄": "/", "’": "'"})
-    if cells.str.extract(_CURRENCY, 0).drop_nulls().n_unique() == 1:  # amounts in two currencies do not add up
-        text = text.str.replace(_CURRENCY, "")
-    parts = cells.to_frame().select(text.str.strip_chars().str.extract_groups(_NUMBER).struct.unnest())
+    """The parts are found by plain searches, since capturing them from a pattern takes ten times as long."""
+    if cells.str.contains(r"[^\x00-\x7f]").any():
+        cells = cells.str.normalize("NFKC").str.replace_many({"−": "-", "–": "-", "⁄": "/", "’": "'"})
+    sign = cells.filter(cells.str.contains(_CURRENCY)).head(1).str.extract(_CURRENCY, 0).first()
+    if sign and not cells.str.contains(f"[{_CURRENCY}--{sign}]").any():  # amounts in two currencies do not add up
+        cells = cells.str.replace(str(sign), "", literal=True)
+    text = cells.str.strip_chars()
+    digits, sound, scale = text, text.str.contains(_NUMBER), pl.Series([1.0])
+    if text.str.contains(r"[(/%)+ ]|-$").any():
+        bracket, minus = text.str.starts_with("("), text.str.contains(r"^\(?-")
+        negations = bracket.cast(pl.Int8) + minus.cast(pl.Int8) + text.str.contains(r"- ?\)?$").cast(pl.Int8)
+        digits, divisor = text.str.strip_chars("()+-% ").str.splitn("/", 2).struct.unnest()
+        sound &= (bracket == text.str.ends_with(")")) & (negations < 2)
+        sound &= divisor.is_null() | ~digits.str.contains(r"\d \d")  # 1 100/3 may be a mixed number
+        scale = divisor.str.strip_chars().cast(pl.Float64, strict=False).fill_null(1) * (1 - 2 * negations)
+        digits, scale = digits.str.strip_chars(), scale * (1 + 99 * text.str.contains("%").cast(pl.Int8))
 
-    bracket = pl.col("open").is_not_null()
-    signs = bracket.cast(pl.Int8) + pl.col("sign").eq_missing("-") + pl.col("minus").is_not_null()
-    divisor = pl.col("divisor").cast(pl.Float64).fill_null(1) * pl.when(pl.col("percent").is_null()).then(1).otherwise(
-        100
-    )
-    sound = (bracket == pl.col("close").is_not_null()) & (signs < 2)
-    sound &= pl.col("divisor").is_null() | ~pl.col("digits").str.contains(r"\d \d")  # 1 100/3 may be a mixed number
+    def reading(decimal: str, thousands: str) -> pl.Series:
+        valid = sound & digits.str.contains(_grouped(decimal, thousands))
+        plain = digits.zip_with(valid.fill_null(False), pl.Series([None], dtype=pl.String))
+        for old, new in ((thousands, ""), ("'", ""), (" ", ""), (decimal, ".")):
+            if old != new and plain.str.contains(old, literal=True).any():
+                plain = plain.str.replace_all(old, new, literal=True)
+        return plain.cast(pl.Float64, strict=False) / scale
 
-    def reading(decimal: str, thousands: str) -> pl.Expr:
-        digits = pl.col("digits").str.replace_many({thousands: "", "'": "", " ": "", decimal: "."})
-        value = digits.cast(pl.Float64, strict=False) * (1 - 2 * signs) / divisor
-        return pl.when(sound & pl.col("digits").str.contains(_grouped(decimal, thousands))).then(value).alias(decimal)
-
-    return Readings(*parts.select(reading(".", ","), reading(",", ".")))
+    return Readings(reading(".", ","), reading(",", "."))

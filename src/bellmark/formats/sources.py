@@ -20,7 +20,9 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _TYPED: dict[str, Callable[[Path], pl.LazyFrame]] = {
     **dict.fromkeys([".parquet", ".pq"], partial(pl.scan_parquet, glob=False)),
     **dict.fromkeys([".feather", ".arrow"], partial(pl.scan_ipc, glob=False)),
-    **dict.fromkeys([".jsonl", ".ndjson"], lambda path: pl.scan_ndjson(path.read_bytes(), infer_schema_length=None)),
+    **dict.fromkeys(
+        [".jsonl", ".ndjson"], lambda path: pl.read_ndjson(path.read_bytes(), infer_schema_length=None).lazy()
+    ),
     ".json": lambda path: pl.read_json(path.read_bytes(), infer_schema_length=None).lazy(),
 }
 _ENVIRONMENT = re.compile(r"(.+\.py:|[\w.]+:)?([\w-]+/)?([\w.-]+-v\d+|[\w-]+)")
@@ -69,8 +71,8 @@ def _pandas(frame: Any) -> Sheet:
 
     def convert(column: Any) -> pl.Series:
         """Without `polars.from_pandas`, which needs PyArrow, and refuses a column that mixes numbers and text."""
-        values = column.to_numpy()
-        if values.dtype.kind in "biufmM" and not hasattr(column.dtype, "na_value"):
+        plain = not hasattr(column.dtype, "na_value")
+        if plain and (values := column.to_numpy()).dtype.kind in "biufmM":
             return pl.Series(values.astype("M8[us]") if values.dtype.kind == "M" else values, nan_to_null=True)
         try:
             codes, distinct = column.factorize()

@@ -14,7 +14,7 @@ from bellmark.core.labels import compound
 from bellmark.formats.columns import ColumnNames, Layout, find_columns, likeness
 from bellmark.formats.labels import as_text, factorize, merge, number_integers, number_keys, tidy
 from bellmark.formats.margins import AMOUNTS, Columns, margins
-from bellmark.formats.numbers import read_numbers
+from bellmark.formats.numbers import has_plain_commas, read_numbers
 from bellmark.formats.sheets import Sheet, Source
 from bellmark.formats.sources import open_sheet
 
@@ -117,10 +117,12 @@ class Table:
         """Finite numbers, read together because they share a decimal mark. If `optional`, an empty cell is NaN."""
         columns = tuple(column if column.dtype.is_numeric() else _as_cells(column) for column in columns)
         frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
-        values = frame.lazy().cast(pl.Float64, strict=False).collect().get_columns()
+        commas = self.decimal != "." and has_plain_commas(columns, declared=self.decimal == ",")
+        points = [pl.col(pl.String).str.replace(",", ".", literal=True)] * commas
+        values = frame.lazy().with_columns(points).cast(pl.Float64, strict=False).collect().get_columns()
         semicolons = any(sheet.origin == "semicolons" for sheet in self.sheets)
         unread = any(value.null_count() > column.null_count() for value, column in zip(values, columns, strict=True))
-        if unread or self.decimal == "," or (semicolons and not self.decimal):
+        if not commas and (unread or self.decimal == "," or (semicolons and not self.decimal)):
             values = self._written_numbers(columns, values, semicolons)
         arrays = [value.to_numpy() for value in values]
         for column, array in zip(columns, arrays, strict=True):

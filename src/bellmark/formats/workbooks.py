@@ -69,18 +69,23 @@ def _load(path: Path, book: Any, sheet: str, skipped: int, **options: Any) -> di
 
 
 def _columns(load: Callable[..., dict[int, pl.Series]], wanted: dict[int, bool]) -> dict[int, pl.Series]:
-    """`wanted` says of each column whether it holds amounts. One loading is enough if all are full, and of one type."""
-    typed, as_text = {}, cache(partial(load, dtypes="string"))
+    """`wanted` says of each column whether it holds amounts. One loading is enough for plain numbers and text."""
+    typed, read_as = {}, cache(lambda kind: load(dtypes=kind))
     with suppress(InputError):  # some column mixes types
         typed = load(schema_sample_rows=None, dtype_coercion="strict")
-    if typed and all(
-        typed[at].dtype in (pl.Float64, pl.String, pl.Boolean)
-        and (not typed[at].has_nulls() or typed[at].count() == as_text()[at].count())  # or a label NA became null
-        for at in wanted
-    ):
-        return {at: typed[at].cast(pl.String) if typed[at].dtype == pl.Boolean else typed[at] for at in wanted}
-    text, number, truth = as_text(), load(dtypes="float"), load(dtypes="boolean")
-    return {at: _workbook_cells(text[at], number[at], truth[at], amounts) for at, amounts in wanted.items()}
+
+    def column(at: int) -> pl.Series:
+        cells = typed.get(at, pl.Series())
+        if cells.dtype == pl.String or (cells.dtype in (pl.Float64, pl.Boolean) and not cells.has_nulls()):
+            return cells.cast(pl.String) if cells.dtype == pl.Boolean else cells
+        text = read_as("string")[at]
+        if cells.dtype == pl.Float64 and cells.count() == text.count():  # or a label such as NA became null
+            return cells
+        if cells.dtype.is_temporal():
+            return text
+        return _workbook_cells(text, read_as("float")[at], read_as("boolean")[at], wanted[at])
+
+    return {at: column(at) for at in wanted}
 
 
 def _workbook_cells(text: pl.Series, number: pl.Series, truth: pl.Series, amounts: bool) -> pl.Series:

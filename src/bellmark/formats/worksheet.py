@@ -17,10 +17,14 @@ _ERROR = r'<c r="([A-Z]{1,3})(\d+)"[^>]* t="e"'
 _UNCOMPUTED = r'<c r="([A-Z]{1,3})(\d+)"(?![^>]* t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
 _MERGED = r'<mergeCell ref="([A-Z]{1,3})(\d+):[A-Z]+(\d+)"'
 _START_BYTES = 500_000
-_FAULTS = {
-    _ERROR: "holds an error, such as #REF! or #N/A. Mend its formula.",
-    _UNCOMPUTED: "holds a formula that was never computed. Open the workbook in a spreadsheet program and save it.",
-}
+_FAULTS = (
+    ('t="e"', _ERROR, "holds an error, such as #REF! or #N/A. Mend its formula."),
+    (
+        "><f",
+        _UNCOMPUTED,
+        "holds a formula that was never computed. Open the workbook in a spreadsheet program and save it.",
+    ),
+)
 
 
 def shortened(path: Path) -> bytes | None:
@@ -50,8 +54,8 @@ def as_seen(path: Path, sheet: str, columns: dict[int, pl.Series], first_row: in
     A broken formula is refused. It would read as empty, and an empty next state ends the episode.
     """
     xml = _xml(path, sheet) if any(column.null_count() for column in columns.values()) else ""
-    for pattern, fault in _FAULTS.items():
-        for letters, row in re.findall(pattern, xml):
+    for sign, pattern, fault in _FAULTS:
+        for letters, row in re.findall(pattern, xml) if sign in xml else ():
             at, entry = _position(letters), int(row) - first_row
             if at in columns and entry >= 0 and columns[at].slice(entry, 1).null_count():
                 raise InputError(f"{path}: the cell {letters}{row} {fault}")

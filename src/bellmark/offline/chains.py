@@ -1,6 +1,7 @@
 """The Markov chain of one policy: its values, its expected visits, and the loops that it never leaves."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from bellmark.core.arrays import Bools, Floats, Ints
 _FACTORED_STATES = 200
 _KRYLOV_STEPS = 150
 _SWEEPS = 8
+_SHORT_ROW = 8  # outcomes
 
 
 class Chain:
@@ -22,22 +24,35 @@ class Chain:
     """
 
     def __init__(
-        self, mixer: sp.csr_array, moves: sp.csr_array, side: sp.csr_array, reward: Floats, gamma: float
+        self, mixer: sp.csr_array, moves: sp.csr_array, side: sp.csr_array, reward: Floats, gamma: float, rough: bool
     ) -> None:
         self.mixer, self.moves, self.side, self.reward, self.gamma = mixer, moves, side, reward, gamma
+        self._tolerance = 1e-5 if rough else 1e-8
         self._factored = len(reward) <= _FACTORED_STATES
 
     def values(self, guess: Floats | None = None) -> Floats:
         """V = r + γ P V. From a guess it is part of an iteration, and needs fewer digits."""
-        return self._solve(self.reward, guess, 1e-11 if guess is None else 1e-8, transposed=False)
+        return self._solve(self.reward, guess, 1e-11 if guess is None else self._tolerance, transposed=False)
 
     def visits(self, start: Floats) -> Floats:
         """d = start + γ Pᵀ d, the expected discounted number of visits to each state."""
-        return self._solve(start, np.full(len(start), start.mean()), 1e-8, transposed=True).clip(0)
+        return self._solve(start, np.full(len(start), start.mean()), self._tolerance, transposed=True).clip(0)
+
+    @cached_property
+    def _product(self) -> Any:
+        return self.mixer @ self.moves
 
     @cached_property
     def _factors(self) -> Any:
-        return splu((sp.eye_array(len(self.reward)) - self.gamma * (self.mixer @ self.moves + self.side)).tocsc())
+        return splu((sp.eye_array(len(self.reward)) - self.gamma * (self._product + self.side)).tocsc())
+
+    def _system(self, transposed: bool) -> Callable[[Floats], Floats]:
+        """I − γ P, or its transpose. Many short rows are slow to pass over, so then P is multiplied out."""
+        short = self.moves.nnz < _SHORT_ROW * self.moves.shape[0]
+        factors, side = [self._product] if short else [self.moves, self.mixer], self.side
+        if transposed:
+            factors, side = [factor.T for factor in reversed(factors)], side.T
+        return lambda x: x - self.gamma * (reduce(lambda y, factor: factor @ y, factors, x) + side @ x)
 
     def _solve(self, right: Floats, guess: Floats | None, tolerance: float, *, transposed: bool) -> Floats:
         """Iterating is quick where the chain mixes fast. One that mixes slowly has few links, and so small factors."""
@@ -45,14 +60,8 @@ class Chain:
         if not scale:
             return np.zeros(len(right))
         if not self._factored:
-            outer, inner, side = (
-                (self.moves.T, self.mixer.T, self.side.T) if transposed else (self.mixer, self.moves, self.side)
-            )
-
-            def times(x: Any) -> Floats:
-                return x - self.gamma * (outer @ (inner @ x) + side @ x)
-
-            system = LinearOperator(side.shape, times, dtype=float)
+            times = self._system(transposed)
+            system = LinearOperator(self.side.shape, times, dtype=float)
             found = np.zeros(len(right)) if guess is None else guess / scale
             for _ in range(2):  # a fresh start gets past a breakdown
                 with np.errstate(all="ignore"):

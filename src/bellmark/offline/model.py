@@ -37,10 +37,15 @@ class CountedModel:
 
     A step whose next state is unknown, or was never acted in, did not end. It goes on as the other steps of its pair
     that went on. If there are none it goes to one more state, the last, which stands for an average row of the log.
+
+    A fold's model gets a `guess` at the values of the logged behaviour, and is solved to fewer digits. The score that
+    it serves is doubly robust, so the errors of its values and of its visits count only as a product.
     """
 
-    def __init__(self, census: Census, gamma: float, left_out: Bools | None = None) -> None:
-        self.census, self.gamma = census, gamma
+    def __init__(
+        self, census: Census, gamma: float, left_out: Bools | None = None, guess: Floats | None = None
+    ) -> None:
+        self.census, self.gamma, self._guess = census, gamma, guess
         times, rewards, squares = census.count(left_out)
         self.visits = census.by_pair(times)
         self.state_visits = self.by_state(self.visits)
@@ -71,7 +76,8 @@ class CountedModel:
             self._open_loops()
 
     def by_state(self, of_pairs: Floats) -> Floats:
-        return np.bincount(self.census.state, of_pairs, self.census.n_states).astype(float)
+        _add_rows(self.census.first_pair, np.ascontiguousarray(of_pairs, float), sums := np.empty(self.census.n_states))
+        return sums
 
     def _open_loops(self) -> None:
         """At γ = 1 the logged behaviour must end from everywhere, or its total is undefined.
@@ -125,7 +131,14 @@ class CountedModel:
         entries = np.append(lost[source], row.data), np.append(np.full(len(source), len(lost)), row.indices), first
         side = sp.csr_array(entries, (len(lost) + 1, len(lost) + 1))
         reward = self.by_state(weights * self.reward) if reward is None else reward
-        return Chain(self._mixer(weights), self.transitions, side, np.append(reward, average), self.gamma)
+        return Chain(
+            self._mixer(weights),
+            self.transitions,
+            side,
+            np.append(reward, average),
+            self.gamma,
+            self._guess is not None,
+        )
 
     @cached_property
     def usual_chain(self) -> Chain:
@@ -133,7 +146,7 @@ class CountedModel:
 
     @cached_property
     def usual_values(self) -> Floats:
-        return self.usual_chain.values()
+        return self.usual_chain.values(self._guess)
 
     def look_ahead(self, values: Floats) -> Step:
         census, gamma = self.census, self.gamma
@@ -144,6 +157,15 @@ class CountedModel:
         scatter = self._reward_scatter + 2 * gamma * with_rewards + gamma**2 * self.visits * (squares - ahead**2)
         q = self.reward + gamma * ahead
         return Step(ahead, q - self.by_state(self.usual * q)[census.state], scatter.clip(0))
+
+
+@kernel
+def _add_rows(first: Ints, entries: Floats, sums: Floats) -> None:
+    for row in range(len(sums)):
+        total = 0.0
+        for entry in range(np.uint32(first[row]), np.uint32(first[row + 1])):
+            total += entries[entry]
+        sums[row] = total
 
 
 @kernel

@@ -4,7 +4,7 @@ import bisect
 import math
 import re
 from collections.abc import Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from bellmark.core.arrays import Ints
@@ -71,11 +71,15 @@ class LogPolicy(FixedPolicy):
             return ""
         if name not in self.edges:
             return _as_python(spelled(value))
-        labels = bin_labels(self.edges[name])
+        labels = self._bins[name]
         try:
             return value if value in labels else labels[bisect.bisect_right(self.edges[name], float(value))]
         except (TypeError, ValueError):
             raise InputError(f"{quoted(name)} is cut into bins, so it must be a number, not {value!r}.") from None
+
+    @cached_property
+    def _bins(self) -> dict[str, list[str]]:
+        return {name: bin_labels(edges) for name, edges in self.edges.items()}
 
     @cached_property
     def _by_parts(self) -> dict[tuple[str, ...], int]:
@@ -83,6 +87,7 @@ class LogPolicy(FixedPolicy):
         return {tuple(map(_as_python, split(str(label)))): position for position, label in enumerate(self.states)}
 
 
+@lru_cache(4096)
 def _as_python(label: str) -> str:
     """A file's 3.0 and TRUE are what a caller passes as 3 and True."""
     return label.title() if label.lower() in ("true", "false") else re.sub(r"^(-?\d+)\.0+$", r"\1", label)

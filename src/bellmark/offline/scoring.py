@@ -95,7 +95,7 @@ def cross_fit(
 
     def hold_out(fold: int) -> _Fold:
         held, left_out = np.flatnonzero(fold_of_unit == fold), fold_of_row == fold
-        model = CountedModel(census, whole.gamma, left_out)
+        model = CountedModel(census, whole.gamma, left_out, whole.usual_values)
         learned = learn(model, left_out)
         expected = outlook(model, learned)
         begun = units.start[(fold_of_unit != fold) & (units.start >= 0)]
