@@ -64,3 +64,17 @@ def test_a_policy_for_each_step():
 def test_policies_that_say_no_one_thing(columns, message):
     with pytest.raises(bm.InputError, match=message):
         bm.read_policy(pl.DataFrame({"state": "a", "action": ["x", "y"], **columns}))
+
+
+def test_an_answer_does_not_depend_on_what_was_asked_before():
+    policy = bm.read_policy(pl.DataFrame({"state": ["1", "1.0", "True", "2"], "action": ["a", "b", "c", "d"]}))
+    for _ in range(2):
+        assert [policy(state) for state in (1, 1.0, True, 2, 2.0, 3)] == ["a", "b", "c", "d", "d", None]
+        assert policy(2, [1, 1, 1, 0]) is None
+
+
+def test_repeated_draws_follow_the_probabilities_and_the_mask():
+    policy = bm.read_policy(pl.DataFrame({"s": "s", "a": ["x", "y", "z"], "p": [0.1, 0.3, 0.6]}))
+    for mask, shares in ((None, [0.1, 0.3, 0.6]), ([1, 1, 0], [0.25, 0.75, 0]), (None, [0.1, 0.3, 0.6])):
+        drawn = [policy("s", mask) for _ in range(10_000)]
+        assert [drawn.count(action) / 10_000 for action in "xyz"] == pytest.approx(shares, abs=0.03)

@@ -11,6 +11,7 @@ import xlsxwriter
 
 import bellmark as bm
 from bellmark.formats.logs import is_log
+from bellmark.formats.worksheet import shortened
 
 HEADER = "state,action,next_state,probability,reward\n"
 NEW, WORN = "new,run,new,0.75,12\nnew,run,worn,0.25,12\n", "worn,repair,new,1,-25\n"
@@ -132,3 +133,33 @@ def test_a_sheet_is_chosen_by_name(tmp_path, command):
     assert command("solve", tmp_path / "m.xlsx#june", "--gamma", 1, "--json").json["values"]["a"] == 6
     assert 'Did you mean "June"' in command("solve", tmp_path / "m.xlsx#Jun", "--gamma", 1).err
     assert command("solve", tmp_path / "m.xlsx#May", "--gamma", 1, "--table", tmp_path / "m.xlsx").code == 2
+
+
+@pytest.mark.parametrize("last", [7, None, "NA", "seven"])
+def test_a_long_sheet_is_read_whole_though_its_header_is_found_in_its_start(last, tmp_path):
+    """A note far down, left of the table, moves the sheet's first column."""
+    lines = [(state, "go", state + 1, 1, state / 7) for state in range(4000)] + [(4000, "go", last, 1, 1e-12)]
+    with xlsxwriter.Workbook(tmp_path / "m.xlsx") as book:
+        book.add_worksheet("notes").write_column(0, 0, range(30_000))
+        sheet = book.add_worksheet("model")
+        for row, cells in enumerate([["A title"], [], HEADER.strip().split(","), *lines], 1):
+            sheet.write_row(row, 2, cells)
+        sheet.write("A3000", "checked")
+    assert shortened(tmp_path / "m.xlsx")
+    read = rows(tmp_path / "m.xlsx")
+    assert [row[:3] for row in read] == [(str(s), a, after and str(after)) for s, a, after, _, _ in lines]
+    assert [row[4] for row in read] == pytest.approx([line[4] for line in lines], rel=1e-14, abs=0)
+
+
+def test_a_sheet_with_only_a_header(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "m.xlsx") as book:
+        book.add_worksheet().write_row(2, 1, HEADER.strip().split(","))
+    with pytest.raises(bm.InputError, match="no rows under its header"):
+        rows(tmp_path / "m.xlsx")
+
+
+def test_a_start_table_may_list_some_states_in_any_order(save):
+    start = pl.DataFrame({"state": ["worn", "new"], "probability": [0.25, 0.75]})
+    assert bm.read_model(save(HEADER + NEW + WORN), gamma=0.9, start=start).start.tolist() == [0.75, 0.25]
+    with pytest.raises(bm.InputError, match='Did you mean "worn"'):
+        bm.read_model(save(HEADER + NEW + WORN), gamma=0.9, start=start.with_columns(state=pl.Series(["wron", "new"])))

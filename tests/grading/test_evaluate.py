@@ -236,3 +236,15 @@ def test_a_move_with_as_many_parts_as_there_are_moves_is_not_taken_for_probabili
     env = Scripted(lambda state, action: (0, action[1], True, False))
     env.action_space = gym.spaces.Box(0, 1, (2,))
     assert bm.evaluate(lambda state: np.array([0.0, 1.0]), env, actions=[[0, 1], [1, 0]], episodes=2).score == 1
+
+
+def test_a_solution_for_the_average_is_graded_on_it(command, tmp_path):
+    costs = "state,action,next_state,probability,reward\nnew,run,worn,1,1\nworn,run,worn,1,4\nworn,mend,new,1,5\n"
+    (model := tmp_path / "model.csv").write_text(costs)
+    (policy := tmp_path / "policy.csv").write_text("state,action\nworn,run\n")
+    grade = bm.evaluate(bm.solve(model, average=True, minimize=True), model, gamma=1)
+    assert (grade.score, grade.gap) == (pytest.approx(3), 0)
+    shown = command("evaluate", policy, "--on", model, "--average", "--minimize", "--json").json
+    assert [shown[key] for key in ("score", "optimum", "gap")] == pytest.approx([4, 3, 1])
+    with pytest.raises(bm.InputError, match="average does not apply to an environment"):
+        bm.evaluate(lambda state: 0, "FrozenLake-v1", average=True)

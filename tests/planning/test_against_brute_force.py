@@ -186,3 +186,18 @@ def test_a_huge_closing_penalty_blurs_only_the_states_that_must_pay_it(penalty):
         for truth in (best, earned):
             assert_within_bound(solution, truth)
             assert solution.values == pytest.approx(np.array(truth, float), rel=1e-6, abs=1e-6)
+
+
+def test_long_run_average_of_a_given_policy():
+    scored = 0
+    for seed in SEEDS[:80]:
+        mdp, table = random_model(seed, 0.5, terminal=0.1 * (seed % 5 == 0))
+        actions = [np.random.default_rng(seed).choice(list(choices)) if choices else -1 for choices in table]
+        grade, truth = bm.evaluate(np.array(actions), mdp, average=True), gains_of(chain_of(table, actions))
+        assert grade.values == pytest.approx(np.array(truth, float), abs=1e-9)
+        assert (grade.score is None) == (len(set(truth)) > 1)
+        if grade.gap is not None:
+            scored += 1
+            best = max(gains_of(chain)[0] for chain in chains(table))
+            assert grade.gap == pytest.approx(float(best - truth[0]), abs=1e-6)
+    assert 20 < scored < 75

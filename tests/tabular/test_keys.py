@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 
 import bellmark as bm
+from bellmark.envs.actions import Actions
+from bellmark.tabular.policy import TablePolicy
 
 
 def boards(dtype, lowest):
@@ -28,3 +30,13 @@ def test_long_observations_learn_and_keep_what_their_numbers_do(dtype, lowest, t
     assert (run.states[0] == board(0).ravel()).all()
     assert str(tuple(board(0).ravel().tolist())) in run.to_frame()["state"]
     assert tuple(board(0).ravel().tolist()) in bm.predict(env, run.policy, steps=100, seed=0).values
+
+
+def test_a_table_answers_for_what_an_array_holds_now():
+    space = gym.spaces.MultiDiscrete([3, 3])
+    policy = TablePolicy(space, Actions(gym.spaces.Discrete(2)), [(0, 1), (1, 0)], np.eye(2), np.ones((2, 2), bool))
+    for observation in (np.zeros(2, np.int64), np.zeros(2, np.int32), [0, 0]):
+        for _ in range(2):
+            for action, state in enumerate(policy.keys):
+                observation[:] = state
+                assert (policy(observation), policy(state), policy(observation, [1, 0])) == (action, action, 0)

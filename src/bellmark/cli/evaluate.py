@@ -29,6 +29,9 @@ def evaluate(
     env_arg: EnvArgs = None,
     start: sources.Start = None,
     horizon: Annotated[float | None, typer.Option(metavar="N", help="On a model, count only this many steps.")] = None,
+    average: Annotated[
+        bool, typer.Option("--average", help="On a model, score the long-run reward for each step.")
+    ] = False,
     minimize: Annotated[bool, typer.Option("--minimize", help="The model's rewards are costs.")] = False,
     normalize: sources.Normalize = False,
     column: sources.Columns = None,
@@ -42,12 +45,13 @@ def evaluate(
     """Score a policy, and say how far from optimal it is.
 
     An environment's score is its undiscounted return within the time limit.
-    With --gamma, --start or --horizon, its table is graded as a model instead.
+    With --gamma, --start, --horizon or --average, its table is graded as a model instead.
     A run that used your own features or network needs them again, as in --features MODULE:NAME.
     """
     for_log: dict[str, Any] = {"bins": bins, "shifted": shifted, "terminal": terminal, "loose_ends": loose_ends}
     for_model: dict[str, Any] = {"start": start, "normalize": normalize, "env_arg": env_arg}
     arguments: dict[str, Any] = {"otherwise": otherwise, "episodes": episodes, "seed": seed, "horizon": horizon}
+    gamma = 1 if average and gamma is None else gamma
     is_file = sources.is_file_argument(on)
     with side_output_to_stderr():
         from bellmark.formats.logs import is_log
@@ -65,7 +69,12 @@ def evaluate(
         if objects and not Path(policy).is_dir():
             raise InputError(f"There is no option --{next(iter(objects))} for a policy file. See --help.")
         grade = bm.evaluate(
-            bm.load(policy, **objects) if objects else policy, target, gamma=gamma, minimize=minimize, **arguments
+            bm.load(policy, **objects) if objects else policy,
+            target,
+            gamma=gamma,
+            average=average,
+            minimize=minimize,
+            **arguments,
         )
     values = {} if grade.values is None else dict(zip(grade.states or (), grade.values.tolist(), strict=True))
     if as_json:
@@ -74,6 +83,6 @@ def evaluate(
     typer.echo(grade)
     if values and (grade.score is None or len(values) <= _SHOWN):
         shown = [(state, f"{value:.7g}") for state, value in islice(values.items(), _SHOWN)]
-        typer.echo("\n" + aligned([("state", "value"), *shown], "<>"))
+        typer.echo("\n" + aligned([("state", "average" if average else "value"), *shown], "<>"))
         if len(values) > _SHOWN:
             typer.echo(f"and {len(values) - _SHOWN:,} more, which --json lists")

@@ -21,6 +21,8 @@ def print_json(fields: Mapping[str, Any]) -> None:
 
 
 def _strict(value: Any) -> Any:
+    if type(value) is str:  # and the next, since there may be millions
+        return value
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, Mapping):

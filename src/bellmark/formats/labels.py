@@ -33,7 +33,7 @@ def as_column(labels: Sequence[Hashable]) -> pl.Series:
     """Python's values as a table spells them, and then a null, which the position -1 gathers."""
     if isinstance(labels, range):
         return pl.Series(np.arange(labels.start, labels.stop, labels.step)).cast(pl.String).extend_constant(None, 1)
-    return pl.Series([*map(str.strip if set(map(type, labels)) == {str} else spelled, labels), None], dtype=pl.String)
+    return pl.Series([*map(spelled, labels), None], dtype=pl.String)
 
 
 def factorize(cells: pl.Series) -> tuple[Ints, pl.Series]:

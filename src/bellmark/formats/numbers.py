@@ -47,9 +47,9 @@ def read_numbers(cells: pl.Series) -> Readings:
     """The parts are found by plain searches, since capturing them from a pattern takes ten times as long."""
     if cells.str.contains(r"[^\x00-\x7f]").any():
         cells = cells.str.normalize("NFKC").str.replace_many({"−": "-", "–": "-", "⁄": "/", "’": "'"})
-    sign = cells.filter(cells.str.contains(_CURRENCY)).head(1).str.extract(_CURRENCY, 0).first()
+    sign = "".join(cells.filter(cells.str.contains(_CURRENCY)).head(1).str.extract(_CURRENCY, 0))
     if sign and not cells.str.contains(f"[{_CURRENCY}--{sign}]").any():  # amounts in two currencies do not add up
-        cells = cells.str.replace(str(sign), "", literal=True)
+        cells = cells.str.replace(sign, "", literal=True)
     text = cells.str.strip_chars()
     digits, sound, scale = text, text.str.contains(_NUMBER), pl.Series([1.0])
     if text.str.contains(r"[(/%)+ ]|-$").any():

@@ -11,13 +11,19 @@ from bellmark.core.mdp import MDP
 from bellmark.core.policy import FixedPolicy, Policy
 from bellmark.core.rows import Rows
 from bellmark.grading.weights import Weights, choices_by_step, choices_of, weigh
-from bellmark.planning.exact import policy_values
+from bellmark.planning.exact import policy_gains, policy_values
 
 
 def exact_values(
-    policy: Policy, mdp: MDP, horizon: int | None, *, legal: Bools | None = None, otherwise: Policy | None = None
+    policy: Policy,
+    mdp: MDP,
+    horizon: int | None,
+    *,
+    legal: Bools | None = None,
+    otherwise: Policy | None = None,
+    average: bool = False,
 ) -> Floats | None:
-    """V^π of each state, or None for a policy that only playing can grade.
+    """V^π of each state, or its long-run `average`, or None for a policy that only playing can grade.
 
     Where the policy has no action, `otherwise` acts. A state that leads to a choice that is still open and
     matters has the value NaN, and the start must not be one of those.
@@ -30,25 +36,30 @@ def exact_values(
     backup = None if otherwise is None else choices_of(otherwise, mdp, legal)
     if choices is None or (otherwise is not None and (backup is None or otherwise.horizon)):
         return None
-    fallback = None if backup is None else weigh(backup, mdp).of_pair
+    fillers = [*([] if backup is None else [weigh(backup, mdp).of_pair]), 1 / n_pairs[pair_states]]
     open_states, unavailable = np.zeros(rows.n_states, dtype=bool), {}
 
     def completed(weights: Weights) -> Floats:
         """Open states get every action alike, and are noted."""
         unavailable.update(weights.unavailable)
         of_pair = weights.of_pair
-        for filler in (fallback, 1 / n_pairs[pair_states]):
-            empty = (np.bincount(pair_states, of_pair, rows.n_states) == 0) & (n_pairs > 0)
-            if filler is not None:
-                of_pair = np.where(empty[pair_states], filler, of_pair)
+        for filler in fillers:
+            empty = n_pairs > 0
+            empty[pair_states[np.flatnonzero(of_pair)]] = False
+            if not empty.any():
+                return of_pair
+            of_pair = np.where(empty[pair_states], filler, of_pair)
         open_states[empty] = True
         return of_pair
 
     by_step = choices_by_step(policy, mdp) if isinstance(policy, FixedPolicy) and policy.horizon else None
     weights = (lambda step: completed(weigh(by_step(step), mdp))) if by_step else completed(weigh(choices, mdp))
-    values = policy_values(rows, weights, mdp.gamma, horizon)
+    if average and not callable(weights):
+        values = policy_gains(rows, weights)
+    else:
+        values = policy_values(rows, weights, mdp.gamma, horizon)
     if open_states.any():
-        open_states &= _choice_matters(rows, values if horizon is None else None, mdp.gamma)
+        open_states &= _choice_matters(rows, None if horizon or average else values, mdp.gamma)
     open_states[list(unavailable)] = True
     if open_states.any():
         lost = _leads_to(open_states, rows, weights, horizon)

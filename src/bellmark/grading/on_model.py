@@ -1,6 +1,7 @@
-"""Grading a policy on an MDP, by its discounted value at the start."""
+"""Grading a policy on an MDP, by its discounted value at the start or by its long-run average."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from bellmark.grading.episodes import Effort, play
 from bellmark.grading.exact import exact_values
 from bellmark.grading.grade import Grade
 from bellmark.grading.policies import ByPosition, Either
+from bellmark.planning.average import average_optimum
 from bellmark.planning.exact import optimal_values
 
 
@@ -32,6 +34,26 @@ def grade_on_model(
     else:
         grade = Grade(score, (score, score), True, None, values, mdp.states)
     return replace(grade, optimum=_optimum(mdp, horizon, -1 if minimize else 1), minimize=minimize)
+
+
+def grade_average(policies: list[Policy], mdp: MDP, minimize: bool) -> Grade:
+    """The reward for each step. It needs a start only where it depends on that."""
+    policy, otherwise = policies[0], policies[1] if len(policies) > 1 else None
+    legal, sign = available(mdp) if policy.stationary else None, -1 if minimize else 1
+    gains = exact_values(policy, mdp, None, legal=legal, otherwise=otherwise, average=True)
+    if gains is None:
+        raise InputError(
+            "The policy acts at random, and the long-run average is graded only exactly. "
+            "Let it return a probability for each action."
+        )
+    score = float(gains[0]) if np.allclose(gains, gains[0], rtol=1e-9, atol=0) else mdp.at_start(gains)
+    notes = ("The average depends on the start, and the model has none.",) * (score is None)
+    optimum = None
+    with suppress(InputError):  # the best average depends on the start too
+        answer, gain = average_optimum(mdp.rows._replace(reward=sign * mdp.rows.reward), mdp.states, None)
+        optimum = score if score is not None and sign * score >= gain - answer.error_bound else sign * gain
+    interval = None if score is None else (score, score)
+    return Grade(score, interval, True, optimum, gains, mdp.states, minimize=minimize, notes=notes)
 
 
 def _optimum(mdp: MDP, horizon: int | None, sign: int) -> float | None:

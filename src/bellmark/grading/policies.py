@@ -16,6 +16,7 @@ from bellmark.core.outcomes import SUM_TOLERANCE
 from bellmark.core.policy import LabelledPolicy, Policy, RandomisedPolicy
 from bellmark.core.rows import offsets
 
+_ONE_ACTION = (int, str, np.integer)
 _NUMBER = r"(-?(0|[1-9]\d{0,17})(\.\d+)?|True|False)"
 _VALUE = re.compile(rf"{_NUMBER}|\({_NUMBER}(, {_NUMBER})+\)", re.ASCII)
 
@@ -157,7 +158,7 @@ def _labelled(entry: Any, actions: Sequence[Hashable]) -> Any:
 
 def _chances(answer: Any, observation: Any, actions: Sequence[Hashable]) -> list[tuple[Any, float]]:
     """A policy's answer, which is one action or a probability for each, as (action, probability) pairs."""
-    if answer is None or isinstance(answer, int | str | np.integer):
+    if answer is None or isinstance(answer, _ONE_ACTION):
         return [(answer, 1.0)]
     if isinstance(answer, Mapping):
         chances = [(action, float(chance)) for action, chance in answer.items()]

@@ -15,7 +15,8 @@ from bellmark.grading.policies import FunctionPolicy
 
 # A function counts as deterministic once it has given the same answers in several passes over all the states.
 # A quick one gets more passes, which also catch one that only now and then acts at random.
-_FEWEST_PASSES, _MORE_PASSES, _MORE_CALLS, _MORE_SECONDS = 4, 40, 50_000, 1.0
+_FEWEST_PASSES, _MORE_PASSES, _MORE_SECONDS = 4, 40, 1.0
+_FEWEST_CALLS, _MOST_CALLS = 50_000, 400_000
 
 
 class Choices(NamedTuple):
@@ -91,7 +92,8 @@ def _steady_answers(policy: FunctionPolicy, states: list[Hashable]) -> list[list
     if states and not any(answers):
         policy.chances(states[0])  # it fails on all of them, so its own error says most
     rng, deadline = np.random.default_rng(0), time.monotonic() + _MORE_SECONDS
-    for passes in range(1, max(_MORE_PASSES, _MORE_CALLS // max(len(states), 1))):
+    calls = min(max(_MORE_PASSES * len(states), _FEWEST_CALLS), _MOST_CALLS)
+    for passes in range(1, max(_FEWEST_PASSES, calls // max(len(states), 1))):
         if passes >= _FEWEST_PASSES and time.monotonic() > deadline:
             break
         # In a new order each time, to show up a function with a memory.
@@ -133,5 +135,6 @@ def weigh(choices: Choices, mdp: MDP) -> Weights:
         raise InputError(f"The policy takes actions such as {example}, but those here are {listed(mdp.actions)}.")
     weights, found = over_pairs(choices, pair_states, rows.action, mdp.actions)
     wrong = np.flatnonzero(~found & ~rows.terminal()[choices.state])
-    weights[np.isin(pair_states, choices.state[wrong])] = 0
+    if len(wrong):
+        weights[np.isin(pair_states, choices.state[wrong])] = 0
     return Weights(weights, {int(choices.state[k]): choices.labels[choices.action[k]] for k in wrong})

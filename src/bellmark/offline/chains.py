@@ -24,7 +24,13 @@ class Chain:
     """
 
     def __init__(
-        self, mixer: sp.csr_array, moves: sp.csr_array, side: sp.csr_array, reward: Floats, gamma: float, rough: bool
+        self,
+        mixer: sp.csr_array,
+        moves: sp.csr_array,
+        side: sp.csr_array,
+        reward: Floats,
+        gamma: float,
+        rough: bool = False,
     ) -> None:
         self.mixer, self.moves, self.side, self.reward, self.gamma = mixer, moves, side, reward, gamma
         self._tolerance = 1e-5 if rough else 1e-8
@@ -49,9 +55,9 @@ class Chain:
     def _system(self, transposed: bool) -> Callable[[Floats], Floats]:
         """I − γ P, or its transpose. Many short rows are slow to pass over, so then P is multiplied out."""
         short = self.moves.nnz < _SHORT_ROW * self.moves.shape[0]
-        factors, side = [self._product] if short else [self.moves, self.mixer], self.side
-        if transposed:
-            factors, side = [factor.T for factor in reversed(factors)], side.T
+        factors = [self._product] if short else [self.moves, self.mixer]
+        factors = [factor.T for factor in reversed(factors)] if transposed else factors
+        side = self.side.T if transposed else self.side
         return lambda x: x - self.gamma * (reduce(lambda y, factor: factor @ y, factors, x) + side @ x)
 
     def _solve(self, right: Floats, guess: Floats | None, tolerance: float, *, transposed: bool) -> Floats:

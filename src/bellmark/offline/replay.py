@@ -95,8 +95,8 @@ def _replayed(model: CountedModel, left_out: Bools | None) -> tuple[_Rows, Float
     known = model.state_visits > 0
     while True:
         count = _collect(steps, left_out, known, rows, visits := np.zeros(shape))
-        if np.array_equal(known, known := visits.any(axis=1)):
-            return _Rows(*(column[:count] for column in rows)), visits
+        if np.array_equal(known, known := visits.sum(axis=1) > 0):
+            return _Rows._make(column[:count] for column in rows), visits
 
 
 @hot

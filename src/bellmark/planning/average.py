@@ -118,6 +118,14 @@ def _tightest(rounds: Iterator[Gains], best: Gains, tol: float, pace: float = np
     return best
 
 
+def loop_gains(rows: Rows, part: Ints, inside: Bools, tol: float) -> tuple[Floats, Floats]:
+    """Bounds on the best gain within each state's end component. They are 0 for a state in none."""
+    if not len(pairs := np.flatnonzero(inside)):
+        return np.zeros(rows.n_states), np.zeros(rows.n_states)
+    rounds = gains(rows.select(pairs, rows.pair_states()[pairs], rows.n_states), part, tol)
+    return _tightest(rounds, next(rounds), tol)[:2]
+
+
 def _never_ending(rows: Rows, states: Sequence[Hashable], tol: float | None) -> tuple[Answer, float] | None:
     """The optimum without the pairs that may end the episode, if every state has another. For a positive gain."""
     n, owner = len(states), rows.pair_states()
@@ -136,11 +144,9 @@ def _widest_gap(rows: Rows, tol: float) -> tuple[int, int, float]:
     part, inside = end_components(rows, np.ones(len(rows.reward), bool))
     if inside.all() and (part == part[0]).all():
         return 0, 0, 0.0
-    owner, pairs = rows.pair_states(), np.flatnonzero(inside)
-    loops = rows.select(pairs, owner[pairs], rows.n_states)
-    recurrent = ~loops.terminal() | rows.terminal()
+    owner, recurrent = rows.pair_states(), rows.terminal()
+    recurrent[owner[inside]] = True
     closed = recurrent & ~np.isin(part, part[owner[~inside]])
-    rounds = gains(loops, part, tol / 2)
-    low, high, _, _ = _tightest(rounds, next(rounds), tol / 2) if len(pairs) else (np.zeros(rows.n_states),) * 4
+    low, high = loop_gains(rows, part, inside, tol / 2)
     best, worst = np.where(recurrent, low, -np.inf).argmax(), np.where(closed, high, np.inf).argmin()
     return int(best), int(worst), low[best] - high[worst]

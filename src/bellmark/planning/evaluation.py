@@ -154,4 +154,4 @@ def _steps_worth_taking(chain: Chain, order: Indices) -> int:
     sample = sample[chain.first[sample] < chain.first[sample + 1]]
     target, order = chain.target[chain.first[sample]], order.astype(np.int64)
     distance = min(np.abs(target - sample).sum(), np.abs(order[target] - order[sample]).sum()) / (len(sample) + 1)
-    return min(30 + int(2 * distance), _MOST_STEPS)
+    return min(30 + int(0.75 * distance), _MOST_STEPS)

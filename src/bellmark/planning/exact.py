@@ -7,8 +7,10 @@ import numpy as np
 from bellmark.core.arrays import Floats
 from bellmark.core.outcomes import mean_rewards
 from bellmark.core.rows import EPSILON, Rows, offsets
+from bellmark.planning.average import loop_gains
 from bellmark.planning.backups import Bellman, action_values
-from bellmark.planning.optimum import optimum
+from bellmark.planning.graphs import end_components
+from bellmark.planning.optimum import default_tolerance, optimum
 from bellmark.planning.total import chain_totals, finite_chain_values, total_optimum
 
 _CALL_WORK = 100_000  # transitions; a small model takes many steps for each call from Python
@@ -42,6 +44,21 @@ def policy_values(
     if horizon is None:
         return finite_chain_values(chain, gamma) if gamma < 1 else chain_totals(chain)
     return _over_steps(chain, gamma, horizon)
+
+
+def policy_gains(rows: Rows, weights: Floats) -> Floats:
+    """The long-run reward for each step from each state: that of the loop in which the policy ends up, on average."""
+    chain = _under_policy(rows, weights)
+    owner, (part, looping) = chain.pair_states(), end_components(chain, np.ones(len(chain.reward), bool))
+    low, high = loop_gains(chain, part, looping, 1e-4 * default_tolerance(Bellman(chain, 1.0)))
+    gain, passing = (low + high) / 2, np.flatnonzero(~looping)
+    settled = np.delete(gain, owner[passing])
+    if settled.min() == settled.max():
+        return np.full(len(gain), settled[0])
+    if len(passing):
+        onward = chain.select(passing, owner[passing], len(gain))._replace(reward=np.zeros(len(passing)))
+        gain += finite_chain_values(onward._replace(reward=action_values(onward, 1.0, gain)), 1.0)
+    return gain
 
 
 def _over_steps(rows: Rows, gamma: float, horizon: int) -> Floats:

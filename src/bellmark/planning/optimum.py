@@ -11,6 +11,7 @@ from bellmark.planning.auto import auto
 from bellmark.planning.backups import Bellman, Iterate, Pairs, action_values
 from bellmark.planning.bounds import Answer, corrected, enclosed, span_answer, span_bound
 from bellmark.planning.graphs import chosen_pairs, routes, terminating
+from bellmark.planning.stages import staged_optimum
 from bellmark.planning.textbook import policy_iteration, q_iteration, value_iteration
 from bellmark.planning.tolls import Toll, toll
 
@@ -93,8 +94,19 @@ def _apart_from_penalties(bellman: Bellman, method: str, rough: Answer, ending: 
     return Answer(values, policy, rough.error_bound + 2 * fine.error_bound)
 
 
+def in_one_pass(bellman: Bellman, method: str, tol: float | None) -> Answer | None:
+    """The answer for a large model without loops, if that proves the tolerance."""
+    if method != "auto" or bellman.work <= SMALL or bellman.best_reward.min() < -_PENALTY:  # which would blur ties
+        return None
+    with np.errstate(all="ignore"):
+        answer = staged_optimum(bellman)
+    return answer if answer and answer.error_bound <= (tol or default_tolerance(bellman)) else None
+
+
 def _discounted(bellman: Bellman, method: str, tol: float) -> Answer:
     gamma = bellman.gamma
+    if answer := in_one_pass(bellman, method, tol):
+        return answer
     if _to_the_last_digit(bellman, method):
         current = _run(method, bellman, None, 0.0, lambda _: False)
         return _first_of_ties(bellman, current, span_answer(current, gamma), tol)

@@ -22,19 +22,22 @@ from bellmark.planning.bounds import Answer
 from bellmark.planning.chains import chain_of, dense_solver
 from bellmark.planning.graphs import chosen_pairs, end_components, routes, sure_routes
 from bellmark.planning.merging import merge
-from bellmark.planning.optimum import optimum
+from bellmark.planning.optimum import in_one_pass, optimum
 
 _QUICK_DENSE, _MOST_DENSE = 600, 4000  # states
 
 
 def total_optimum(rows: Rows, states: Sequence[Hashable], method: str = "auto", tol: float | None = None) -> Answer:
     """The bound covers the states whose value is finite."""
+    bellman = Bellman(rows, 1.0)
+    if answer := in_one_pass(bellman, method, tol):
+        return answer
     part, idle = end_components(rows, rows.reward == 0)
     merged, origin = _merge_idle_loops(rows, part, idle)
     _refuse_loops_that_do_not_lose(merged, lambda pair: states[rows.pair_states()[origin[pair]]])
     ending, safe = sure_routes(merged)
     doomed = (ending < 0) & ~merged.terminal()
-    policy = Bellman(rows, 1.0).myopic  # as good as any where all is lost
+    policy = bellman.myopic  # as good as any where all is lost
     if not safe.any():
         return Answer(np.where(doomed, -np.inf, 0.0), policy, 0.0)
     if not safe.all():

@@ -18,7 +18,7 @@ from bellmark.envs.task import Task
 from bellmark.grading.episodes import Effort
 from bellmark.grading.grade import Grade
 from bellmark.grading.judge import Judge
-from bellmark.grading.on_model import grade_on_model
+from bellmark.grading.on_model import grade_average, grade_on_model
 from bellmark.grading.policies import Either, as_policy
 from bellmark.verbs.keeping import load
 
@@ -36,6 +36,7 @@ def evaluate(
     masks: bool = True,
     actions: Any = None,
     horizon: int | None = None,
+    average: bool = False,
     minimize: bool = False,
     gamma: float | None = None,
 ) -> Grade:
@@ -44,7 +45,7 @@ def evaluate(
     `policy` is a result or its policy, a function of the observation, a dict, an array, a policy file or a run folder.
     `otherwise` is a second policy, which acts where the first has no advice.
     `env_args`, `masks` and `actions` are for an environment, as in `train`. A learned policy brings its own `actions`.
-    `horizon` and `minimize` are for a model, and `gamma` for a file.
+    `horizon`, `average` and `minimize` are for a model, and `gamma` for a file.
     """
     effort = _DEFAULT_EFFORT if episodes is None else Effort(whole_number("episodes", episodes))
     seeds = np.random.SeedSequence(seed_or_drawn(seed))
@@ -57,21 +58,30 @@ def evaluate(
         from bellmark.formats.logs import is_log, read_log
         from bellmark.formats.models import read_model
 
-        on, gamma = (read_log(on), gamma) if is_log(on) else (read_model(on, gamma=gamma), None)
+        on, gamma = (
+            (read_log(on), gamma)
+            if is_log(on)
+            else (read_model(on, gamma=1 if average and gamma is None else gamma), None)
+        )
     if hasattr(on, "experience") or isinstance(on, MDP):
         _refuse("a model or a log", actions=actions is not None)
     if hasattr(on, "experience"):
         from bellmark.offline.given import grade_on_log
 
         _refuse("a log", episodes=episodes, otherwise=otherwise is not None, env_args=env_args, horizon=horizon)
+        _refuse("a log", average=average)
         return replace(grade_on_log(given[0], on, gamma), minimize=minimize)
     if isinstance(on, MDP):
         _refuse("a model", env_args=env_args, gamma=gamma not in (None, on.gamma))
-        minimize = minimize or getattr(getattr(given[0], "settings", None), "minimize", False)
+        solved = getattr(given[0], "settings", None)  # a solution is graded on what it was solved for
+        minimize = minimize or getattr(solved, "minimize", False)
+        if average or (getattr(solved, "average", False) and on.gamma == 1 and horizon is None):
+            _refuse("the long-run average", horizon=horizon, episodes=episodes)
+            return grade_average(prepared(on.states, on.actions), on, minimize)
         horizon = None if horizon is None else whole_number("horizon", horizon)
         return grade_on_model(prepared(on.states, on.actions), on, horizon, minimize, effort, seeds)
     target = "an environment, whose score is its plain return. To grade its table as a model, pass MDP.from_env(...)"
-    _refuse(target, horizon=horizon, minimize=minimize, gamma=gamma not in (None, 1))
+    _refuse(target, horizon=horizon, average=average, minimize=minimize, gamma=gamma not in (None, 1))
     first = getattr(given[0], "policy", given[0])
     pixels, actions = getattr(first, "pixels", False) is True, moves_of(first) if actions is None else actions
     with Task(on, env_args, pixels=pixels, masks=masks, actions=actions) as task:
