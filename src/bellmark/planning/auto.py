@@ -45,7 +45,7 @@ class _Adaptive:
         self.bellman, self.aim, self.evaluator = bellman, aim, Evaluator(bellman)
         self.leeway = leeway  # the largest residual that a solve may leave
         self.swept = Sweeper(bellman) if bellman.n > DENSE_STATES else None
-        self.front, self.rising, self.choosing = Front(bellman), False, False
+        self.front, self.rising, self.choosing = Front(self.evaluator), False, False
         # With many actions, a backup costs far more than an evaluation, so it pays to need fewer.
         self.roughest = min(_ROUGHEST, 2 * bellman.n / len(bellman.rows.reward))
         self.order: Indices | None = None
@@ -80,14 +80,12 @@ class _Adaptive:
         return values, policy
 
     def _solve(self, current: Iterate, progress: Progress, accuracy: float) -> tuple[Floats, Pairs]:
-        gamma, evaluator = self.bellman.gamma, self.evaluator
+        gamma = self.bellman.gamma
         self.rising &= progress.changed > 2e-4 and progress.rounds < _PATIENCE
         if self.rising and (progress.rounds or gamma < 1):  # at γ = 1 only a solved policy gives a low start
-            step, policy = evaluator.relax(current.policy, current.residual, _RISING_SWEEPS), current.policy
+            step, policy = self.evaluator.relax(current.policy, current.residual, _RISING_SWEEPS), current.policy
         else:
-            step, policy = self.front.step(
-                current, progress, lambda chosen: evaluator.solve(chosen.policy, chosen.residual, accuracy)
-            )
+            step, policy = self.front.solve(current, progress, accuracy)
         values = np.add(current.values, step, out=step)
         if gamma < 1:  # V* lies in this range, and rough solves can overshoot it further each round
             values.clip(*self.limits, out=values)

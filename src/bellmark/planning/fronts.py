@@ -4,7 +4,6 @@ Policy iteration sees the gain of a change only one step away. In a random walk,
 the sum of the small losses that keep the states beyond it from changing too. So it is spent on them, one after another.
 """
 
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +11,8 @@ import numpy as np
 from bellmark.core.arrays import Floats
 from bellmark.core.jit import hot
 from bellmark.core.rows import Indices, Rows
-from bellmark.planning.backups import Bellman, Iterate, Pairs, action_value
+from bellmark.planning.backups import Iterate, Pairs, action_value
+from bellmark.planning.evaluation import Evaluator
 from bellmark.planning.graphs import Inflow, inflow, terminating
 from bellmark.planning.multigrid import DENSE_STATES
 from bellmark.planning.textbook import Progress
@@ -24,26 +24,29 @@ _MISS = 10  # leaps that an attempt costs if it gets nowhere
 
 
 class Front:
-    def __init__(self, bellman: Bellman) -> None:
-        self.bellman, self.leaps, self.changed = bellman, _LEAPS, 1.0
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator, self.bellman, self.leaps, self.changed = evaluator, evaluator.bellman, _LEAPS, 1.0
         self.solved: Pairs | None = None  # the policy whose values the next iterate holds
 
     @cached_property
     def flow(self) -> Inflow:
         return inflow(self.bellman.rows, np.ones(len(self.bellman.rows.reward), bool))
 
-    def step(self, current: Iterate, progress: Progress, solve: Callable[[Iterate], Floats]) -> tuple[Floats, Pairs]:
-        """What `solve` adds to the values, for the policy in hand or for one further on, and that policy."""
-        crawling = (
-            progress.rounds >= _FIRST_ROUND and progress.changed > self.changed / 3 and self.bellman.n > DENSE_STATES
-        )
-        ahead = self._advanced(current) if crawling and self.leaps > 0 and current.high > -4 * current.low else None
-        self.changed, self.solved = progress.changed, (ahead or current).policy
-        step = solve(ahead or current)
-        if ahead:  # it is a guess, and where it did harm the old values are still a lower bound
-            self.leaps -= 1 if step.max() > -step.min() else _LEAPS
-            step.clip(0, out=step)
-        return step, self.solved
+    def solve(self, current: Iterate, progress: Progress, accuracy: float) -> tuple[Floats, Pairs]:
+        """What to add to the values, for the policy in hand or for one further on, and that policy."""
+        crawling = progress.rounds >= _FIRST_ROUND and progress.changed > self.changed / 3
+        wanted = crawling and self.leaps > 0 and current.high > -4 * current.low and self.bellman.n > DENSE_STATES
+        self.changed = progress.changed
+        if wanted and (ahead := self._advanced(current)):
+            step = self.evaluator.solve(ahead.policy, ahead.residual, accuracy)
+            # A guess may be worse, or end so late that rounding swamps its values.
+            check = self.bellman.following(current.values + step, ahead.policy)
+            if step.max() > -step.min() and check.size + check.noise <= 4 * (accuracy + current.noise):
+                self.leaps, self.solved = self.leaps - 1, ahead.policy
+                return step.clip(0, out=step), ahead.policy  # where it did harm, the old values are still in reach
+            self.leaps = 0
+        self.solved = current.policy
+        return self.evaluator.solve(current.policy, current.residual, accuracy), current.policy
 
     def _advanced(self, current: Iterate) -> Iterate | None:
         if self.solved is None:
