@@ -5,6 +5,8 @@ import pytest
 import scipy.sparse as sp
 
 import bellmark as bm
+from bellmark.planning.evaluation import Evaluator
+from bellmark.planning.fronts import Front
 from bellmark.planning.improvement import Improver
 from bellmark.planning.lines import Line
 
@@ -115,17 +117,36 @@ def test_stopping_a_walk_with_long_steps_takes_few_rounds(rounds):
     assert len(rounds) < 50
 
 
+def stopping_on_a_grid(side):
+    n, (row, column) = side**2, np.divmod(np.arange(side**2), side)
+    successors, R = np.full((n + 1, 2, 4), n), np.zeros((n + 1, 2))
+    for outcome, (down, right) in enumerate([(0, 1), (1, 0), (0, -1), (-1, 0)]):
+        successors[:n, 0, outcome] = (row + down).clip(0, side - 1) * side + (column + right).clip(0, side - 1)
+    R[:n] = np.c_[np.full(n, -2 / n), np.maximum(0, 0.9 - (row + column) / side)]
+    return successors, 0.25, R
+
+
 @pytest.mark.parametrize("discounted", [False, True])
 def test_stopping_a_walk_on_a_grid_takes_as_few_rounds_on_a_larger_one(discounted, rounds):
     counts = []
     for side in (80, 240):
-        n, (row, column) = side**2, np.divmod(np.arange(side**2), side)
-        successors, R = np.full((n + 1, 2, 4), n), np.zeros((n + 1, 2))
-        for outcome, (down, right) in enumerate([(0, 1), (1, 0), (0, -1), (-1, 0)]):
-            successors[:n, 0, outcome] = (row + down).clip(0, side - 1) * side + (column + right).clip(0, side - 1)
-        R[:n] = np.c_[np.full(n, -2 / n), np.maximum(0, 0.9 - (row + column) / side)]
-        gamma = 1 - discounted / n
+        (successors, _, R), gamma = stopping_on_a_grid(side), 1 - discounted / side**2
         values = bm.solve(model(successors, 0.25, R, gamma)).values
         assert np.abs((R + gamma * values[successors].mean(axis=2)).max(axis=1) - values).max() <= 1e-9
         counts.append(len(rounds) - sum(counts))
     assert counts[1] <= counts[0] + 8
+
+
+def test_a_leap_whose_values_are_lost_to_rounding_is_dropped(monkeypatch):
+    side, solve, leaps = 150, Evaluator.solve, []
+    truth = bm.solve(model(*stopping_on_a_grid(side), 1)).values
+
+    def spoiled(self, policy, b, accuracy):
+        leap = any(ahead and policy is ahead.policy for ahead in leaps)
+        return solve(self, policy, b, accuracy) + 1e17 * leap * (np.arange(len(b)) == side)
+
+    advanced = Front._advanced
+    monkeypatch.setattr(Front, "_advanced", lambda *arguments: leaps.append(advanced(*arguments)) or leaps[-1])
+    monkeypatch.setattr(Evaluator, "solve", spoiled)
+    assert bm.solve(model(*stopping_on_a_grid(side), 1)).values == pytest.approx(truth, abs=2e-6)
+    assert any(leaps)

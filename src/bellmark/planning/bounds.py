@@ -9,6 +9,7 @@ from bellmark.core.rows import EPSILON, Rows
 from bellmark.planning.auto import auto
 from bellmark.planning.backups import Bellman, Iterate, Pairs, advantages
 from bellmark.planning.merging import flatten_plateaus
+from bellmark.planning.tolls import ending_at_the_top
 
 _ATTEMPTS = 12
 
@@ -72,7 +73,8 @@ def enclosed(rows: Rows, gamma: float, answer: Answer, tol: float) -> Answer:
             values, slack = values + lower.values, slack * (8 if attempt else 1)
             continue
         policy = lower.policy
-        upper = _upper_correction(rows, gamma, values, lower, slack)
+        capped = ending_at_the_top(rows, values + lower.values, tol / 2) if gamma == 1 else rows
+        upper = _upper_correction(capped, gamma, values, lower, slack)
         if upper.high + upper.noise > slack:
             # Unless rounding is to blame, the slack has made a loop gain or a very slow policy pay.
             rounding = upper.settled and np.abs(upper.values).max() < 1e3 * max(np.abs(lower.values).max(), tol)
