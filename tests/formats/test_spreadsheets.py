@@ -163,3 +163,11 @@ def test_a_start_table_may_list_some_states_in_any_order(save):
     assert bm.read_model(save(HEADER + NEW + WORN), gamma=0.9, start=start).start.tolist() == [0.75, 0.25]
     with pytest.raises(bm.InputError, match='Did you mean "worn"'):
         bm.read_model(save(HEADER + NEW + WORN), gamma=0.9, start=start.with_columns(state=pl.Series(["wron", "new"])))
+
+
+@pytest.mark.parametrize("spaces", [" \u00a0", "\u00a0 ", "\u202f\u00a0"])
+def test_a_space_that_does_not_break_is_a_space(spaces, save):
+    first, second = (f"in{space}use" for space in spaces)
+    solution = bm.solve(save(f"{HEADER}{first},run,{second},1,1\n{second},wait,,1,0\n"), gamma=0.5)
+    assert solution.values.tolist() == [2]
+    assert {solution.policy(f"in{space}use") for space in " \u00a0\u202f"} == {"run"}

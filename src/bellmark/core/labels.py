@@ -7,6 +7,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+FIXED_SPACE = "[\u00a0\u2007\u202f]"
+"""A space at which no line breaks. It looks like any other, and comes with text that was pasted."""
+
 
 def spelled(value: Any) -> str:
     """A Python value as a label. A whole number has no point, since a gap turns a column of them into floats."""
@@ -44,7 +47,7 @@ class Positions:
         if position is not None:
             return position
         if isinstance(label, str):
-            return self._by_text.get(unicodedata.normalize("NFC", label))
+            return self._by_text.get(text := _folded(label), self.exact.get(text))
         if self._has_text:
             for text in _spellings(label):
                 if (position := self.find(text)) is not None:
@@ -60,13 +63,17 @@ class Positions:
 
     @cached_property
     def _by_text(self) -> dict[str, int]:
-        """An accent can be stored in two ways, so text beyond ASCII is listed here too, in one of them."""
+        """Accents and spaces can be stored in several ways, so text beyond ASCII is listed here too, in one."""
         return {
-            unicodedata.normalize("NFC", text): position
+            _folded(text): position
             for label, position in self.exact.items()
             if not (isinstance(label, str) and label.isascii())
             for text in _spellings(label)
         }
+
+
+def _folded(text: str) -> str:
+    return text if text.isascii() else re.sub(FIXED_SPACE, " ", unicodedata.normalize("NFC", text))
 
 
 def _spellings(value: Any) -> Iterator[str]:

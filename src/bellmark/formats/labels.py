@@ -9,7 +9,7 @@ import polars as pl
 
 from bellmark.core.arrays import Array, Bools, Ints
 from bellmark.core.jit import kernel
-from bellmark.core.labels import spelled
+from bellmark.core.labels import FIXED_SPACE, spelled
 
 FORMULA = r"'*[=+\-@]"
 """How a cell starts that a spreadsheet would run. Text files guard it with one more apostrophe."""
@@ -137,8 +137,8 @@ def merge(columns: Sequence[tuple[Ints, pl.Series]], *, alphabetical: bool = Fal
     """
     spellings = pl.concat([labels for _, labels in columns], rechunk=True)
     position, labels = factorize(spellings)
-    if labels.str.contains(r"[^\x00-\x7f]").any():  # an accent can be stored in two ways. The first to appear stays.
-        position, _ = factorize(spellings.str.normalize("NFC"))
+    if labels.str.contains(r"[^\x00-\x7f]").any():  # of spellings that look the same, the first to appear stays
+        position, _ = factorize(spellings.str.normalize("NFC").str.replace_all(FIXED_SPACE, " "))
         labels = spellings.gather(np.unique(position, return_index=True)[1])
     numbers = labels.cast(pl.Int64, strict=False)
     order = labels.is_not_null().arg_true().to_numpy()
