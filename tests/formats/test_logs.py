@@ -130,6 +130,8 @@ def test_states_and_actions_of_several_columns_in_bins():
 def test_bins_hold_equal_counts_and_measurements_need_them():
     frame = pl.DataFrame({"episode": range(1000), "state": [0.37 * k for k in range(1000)], "action": 0, "reward": 0})
     log = read_log(frame, bins=4)
+    with pytest.raises(bm.InputError, match="number of bins"):
+        read_log(frame, bins={"state": 10**9})
     assert pl.Series(log.experience.state).unique_counts().to_list() == pytest.approx([250] * 4, abs=10)
     with pytest.raises(bm.InputError, match="--bins"):
         read_log(frame)

@@ -3,6 +3,7 @@
 import bz2
 import lzma
 import zipfile
+from datetime import datetime
 
 import pandas as pd
 import polars as pl
@@ -171,3 +172,13 @@ def test_a_space_that_does_not_break_is_a_space(spaces, save):
     solution = bm.solve(save(f"{HEADER}{first},run,{second},1,1\n{second},wait,,1,0\n"), gamma=0.5)
     assert solution.values.tolist() == [2]
     assert {solution.policy(f"in{space}use") for space in " \u00a0\u202f"} == {"run"}
+
+
+@pytest.mark.parametrize("last", [datetime(2025, 3, 2), "never"])
+def test_a_date_is_the_same_label_in_a_column_of_dates_and_in_a_mixed_one(last, tmp_path):
+    days = [datetime(2025, 3, 1), datetime(2025, 3, 1, 9, 30, 5, 250_000), last]
+    with xlsxwriter.Workbook(tmp_path / "m.xlsx", {"default_date_format": "dd/mm/yyyy"}) as book:
+        sheet = book.add_worksheet()
+        for row, cells in enumerate([HEADER.strip().split(","), *([day, "go", None, 1, 1] for day in days)]):
+            sheet.write_row(row, 0, cells)
+    assert [row[0] for row in rows(tmp_path / "m.xlsx")][:2] == ["2025-03-01 00:00:00", "2025-03-01 09:30:05.250"]

@@ -14,6 +14,8 @@ from bellmark.core.errors import InputError, quoted
 from bellmark.core.labels import spelled
 from bellmark.envs.moves import MAX_ACTIONS, Moves
 
+_KEYS = frozenset([int, str, tuple])
+
 
 class Actions:
     """Learners choose a position. `labels` names each one, and `self[position]` is what `env.step` takes."""
@@ -65,7 +67,7 @@ class Actions:
     def position(self, action: Any) -> int:
         """The position of an action that some policy returned: a number, an array, a tensor or a file's label."""
         label = action
-        if type(action) not in (int, str, tuple):
+        if type(action) not in _KEYS:
             flat = np.ravel(action).tolist()
             label = flat[0] if self.single and len(flat) == 1 else tuple(flat)
         try:

@@ -69,7 +69,7 @@ def _load(path: Path, book: Any, sheet: str, skipped: int, **options: Any) -> di
 
 
 def _columns(load: Callable[..., dict[int, pl.Series]], wanted: dict[int, bool]) -> dict[int, pl.Series]:
-    """`wanted` says of each column whether it holds amounts. One loading is enough for plain numbers and text."""
+    """`wanted` says of each column whether it holds amounts. One loading is enough for numbers, dates and text."""
     typed, read_as = {}, cache(lambda kind: load(dtypes=kind))
     with suppress(InputError):  # some column mixes types
         typed = load(schema_sample_rows=None, dtype_coercion="strict")
@@ -78,6 +78,8 @@ def _columns(load: Callable[..., dict[int, pl.Series]], wanted: dict[int, bool])
         cells = typed.get(at, pl.Series())
         if cells.dtype == pl.String or (cells.dtype in (pl.Float64, pl.Boolean) and not cells.has_nulls()):
             return cells.cast(pl.String) if cells.dtype == pl.Boolean else cells
+        if cells.dtype == pl.Datetime and not cells.has_nulls():
+            return cells.dt.to_string("%Y-%m-%d %H:%M:%S%.f")
         text = read_as("string")[at]
         if cells.dtype == pl.Float64 and cells.count() == text.count():  # or a label such as NA became null
             return cells

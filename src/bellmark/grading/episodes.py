@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from numbers import Real
 from statistics import fmean
@@ -96,12 +96,12 @@ def play(policy: Policy, simulators: Iterable[Simulator], effort: Effort, gamma:
             begun.append(running[-1])
         if not running or steps + len(running) > effort.most_steps:
             break
-        steps += len(running)
-        for episode, action in zip(tuple(running), _act(policy, running), strict=True):
-            if _move(episode, action, gamma):
-                longest = max(longest, episode.simulator.episode_steps)
-                running = [other for other in running if other is not episode]
-                idle.append(episode.simulator)
+        moved, ended = _advance(policy, running, gamma, effort.most_steps - steps if in_time == math.inf else 1)
+        steps += moved
+        for episode in ended:
+            longest = max(longest, episode.simulator.episode_steps)
+            running = [other for other in running if other is not episode]
+            idle.append(episode.simulator)
     # Counting episodes that overtook an unfinished one would favour short ones.
     finished = begun[: next((k for k, episode in enumerate(begun) if episode.trace is None), len(begun))]
     identical = len(finished) > 1 and len({episode.trace for episode in finished}) == 1
@@ -112,13 +112,19 @@ def play(policy: Policy, simulators: Iterable[Simulator], effort: Effort, gamma:
     return Played([episode.total for episode in finished], steps, sum(e.cut_off for e in finished), identical, figures)
 
 
-def _act(policy: Policy, running: list[_Episode]) -> Sequence[Any]:
+def _advance(policy: Policy, running: list[_Episode], gamma: float, most: float) -> tuple[int, list[_Episode]]:
+    """One step of each episode, or up to `most` of a lone one. Returns the steps, and the episodes that ended."""
     if len(running) == 1:
-        simulator = running[0].simulator
-        return (policy(simulator.observation, simulator.mask, step=simulator.episode_steps),)
+        [episode], steps, over = running, 0, False
+        simulator = episode.simulator
+        while steps < most and not over:
+            over = _move(episode, policy(simulator.observation, simulator.mask, step=simulator.episode_steps), gamma)
+            steps += 1
+        return steps, [episode] * over
     masks = [episode.simulator.mask for episode in running]
     observations = [episode.simulator.observation for episode in running]
-    return policy.batch(observations, None if all(mask is None for mask in masks) else masks).tolist()
+    actions = policy.batch(observations, None if all(mask is None for mask in masks) else masks).tolist()
+    return len(running), [one for one, action in zip(running, actions, strict=True) if _move(one, action, gamma)]
 
 
 def _move(episode: _Episode, action: Any, gamma: float) -> bool:
