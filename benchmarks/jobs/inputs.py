@@ -45,6 +45,26 @@ def voyage(ports: int) -> Problem:
     return assemble(np.minimum(successors, ports - 1), rng.dirichlet([4, 2, 1], (ports, 4)), -costs, 1.0)
 
 
+def flight(seats: int, days: int = 30) -> Problem:
+    """Five fares for the seats that are left. The day is part of the state, so no state comes twice."""
+    day, left = np.divmod(np.arange((days + 1) * seats), seats)
+    fare = 1 + np.arange(5) / 2
+    sold = np.minimum(left[:, None, None], np.arange(4) * np.ceil(seats / days / fare**2)[:, None]).astype(int)
+    sold[day == days] = 0
+    successors = (np.minimum(day + 1, days) * seats + left)[:, None, None] - sold
+    return assemble(successors, np.full(4, 0.25), fare * sold.mean(axis=2) * (1 + day / days)[:, None] / seats, 1.0)
+
+
+def exchange(prices: int) -> Problem:
+    """When to swap one asset for another, whose log prices walk on a grid. The last state is after the swap."""
+    first, second = np.divmod(np.arange(n := prices * prices), prices)
+    successors, R = np.full((n + 1, 2, 4), n), np.zeros((n + 1, 2))
+    for outcome, (up, across) in enumerate([(1, 0), (-1, 0), (0, 1), (0, -1)]):
+        successors[:n, 0, outcome] = (first + up).clip(0, prices - 1) * prices + (second + across).clip(0, prices - 1)
+    R[:n, 1] = np.exp(first / prices) - np.exp(second / prices)
+    return assemble(successors, np.full(4, 0.25), R, 1 - 4 / n)
+
+
 def model_of(problem: Problem) -> bm.MDP:
     return bm.MDP.from_arrays(problem.P, problem.R, gamma=problem.gamma)
 
@@ -67,11 +87,13 @@ def read_frame(path: Path) -> pl.DataFrame:
     return {".csv": pl.read_csv, ".parquet": pl.read_parquet, ".xlsx": pl.read_excel}[path.suffix](path)
 
 
-def log_file(rows: int, suffix: str = "csv") -> Path:
+def log_file(rows: int, suffix: str = "csv", levels: int = 0) -> Path:
     """Offers made to customers week by week, so that episodes are interleaved. States and actions have names."""
 
+    name, levels = f"log-{rows}{f'-{levels}' * bool(levels)}.{suffix}", levels or 3 + int(rows**0.5)
+
     def write(path: Path) -> None:
-        rng, levels, weeks = np.random.default_rng(0), 3 + int(rows**0.5), []
+        rng, weeks = np.random.default_rng(0), []
         customer, level = np.arange(rows // 10), rng.integers(levels, size=rows // 10)
         for week in range(100):
             offer, gone = rng.integers(3, size=len(level)), rng.random(len(level)) < 0.15 - 0.1 * level / levels
@@ -83,4 +105,4 @@ def log_file(rows: int, suffix: str = "csv") -> Path:
         names = {"state": "tier {}", "next_state": "tier {}", "action": "offer {}"}
         write_frame(pl.concat(weeks).with_columns(**{key: pl.format(text, key) for key, text in names.items()}), path)
 
-    return stored(f"log-{rows}.{suffix}", write)
+    return stored(name, write)

@@ -14,8 +14,12 @@ from jobs.inputs import read_frame
 
 
 def model(path: Path) -> Problem:
+    return model_in(read_frame(path))
+
+
+def model_in(frame: pl.DataFrame) -> Problem:
     """It takes the labels to be the numbers from 0."""
-    state, action, after, probability, reward = (column.to_numpy() for column in read_frame(path))
+    state, action, after, probability, reward = (column.to_numpy() for column in frame)
     return _problem(state, action, after, probability, reward)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 import bellmark as bm
 from jobs import Job, case, plain
-from jobs.inputs import fishery, helpdesk, model_file, model_of, voyage, ward
+from jobs.inputs import exchange, fishery, flight, helpdesk, model_file, model_of, voyage, ward
 
 
 def peer(problem):
@@ -25,6 +25,7 @@ def job(family, size, yardstick, gamma=None, **options):
 @case("Q-iteration", "QuantEcon, value iteration", "q-iteration", "vi", fishery, 200, 20_000)
 @case("value iteration", "QuantEcon, value iteration", "value-iteration", "vi", fishery, 200, 20_000)
 @case("policy iteration", "QuantEcon, policy iteration", "policy-iteration", "pi", ward, 14, 250)
+@case("auto, stopping on a grid", "QuantEcon, policy iteration", "auto", "pi", exchange, 14, 250)
 @case("auto, along a line", "QuantEcon, policy iteration", "auto", "pi", helpdesk, 200, 200_000)
 @case("auto, on a grid", "QuantEcon, modified policy iteration", "auto", "mpi", ward, 14, 400)
 @case("auto, long moves", "QuantEcon, modified policy iteration", "auto", "mpi", fishery, 200, 140_000)
@@ -35,9 +36,10 @@ def discounted(large, method, peers_method, family, *sizes):
     return job(family, sizes[large], yardstick, method=method)
 
 
-@case("total reward", "value iteration in SciPy")
-def total(large):
-    return job(voyage, 300_000 if large else 200, plain.value_iteration)
+@case("total reward, no loops", "value iteration in SciPy", flight, 7, 10_000)
+@case("total reward", "value iteration in SciPy", voyage, 200, 300_000)
+def total(large, family, *sizes):
+    return job(family, sizes[large], plain.value_iteration)
 
 
 @case("horizon of 100", "QuantEcon, backward induction")

@@ -19,6 +19,18 @@ def model(large, suffix, stocks):
     return Job(size, lambda: bm.read_model(path, gamma=0.95), lambda: plain.model(path), command)
 
 
+@case("model, decimal commas", "Polars, then a SciPy matrix")
+def commas(large):
+    source, style = model_file(fishery, 70_000 if large else 20), {"separator": ";", "decimal_comma": True}
+    path = stored(f"{source.stem}-commas.csv", lambda path: read_frame(source).write_csv(path, **style))
+    return Job(
+        "4,900,000 rows",
+        lambda: bm.read_model(path, gamma=0.95),
+        lambda: plain.model_in(pl.read_csv(path, **style)),
+        f"solve {path} --gamma 0.1",
+    )
+
+
 @case("model, arrays", "checking that rows add up to 1 and nothing is negative or NaN")
 def arrays(large):
     P, R, _ = problem = fishery(140_000 if large else 20)

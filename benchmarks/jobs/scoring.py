@@ -28,6 +28,19 @@ def on_model(large):
     )
 
 
+@case("evaluate the average", "relative value iteration in SciPy, for it and the optimum")
+def on_average(large):
+    n = 70_000 if large else 20
+    problem, actions = fishery(n, 1.0), np.arange(n) * 10 // n
+    mdp = model_of(problem)
+    return Job(
+        f"{n:,} states",
+        lambda: bm.evaluate(actions, mdp, average=True),
+        lambda: [plain.value_iteration(each, relative=True) for each in (problem, plain.following(problem, actions))],
+        f"evaluate {policy_file(f'quotas-{n}.csv', actions)} --on {model_file(fishery, n)} --average",
+    )
+
+
 @case("evaluate on a table", "backward induction in SciPy, for it and the optimum")
 def on_table(large):
     env, n = (LARGE_LAKE, 10_000) if large else (SMALL_LAKE, 25)
@@ -76,11 +89,18 @@ def on_log(large):
     )
 
 
+@case("fit, many states", "reading, counting and solving once", "model", 150_000)
 @case("fit, Q-learning", "reading, counting and solving once", "q-learning")
 @case("fit, TD", "reading, counting and solving once", "td")
 @case("fit, direct", "reading, counting and solving once", "direct")
 @case("fit, model", "reading, counting and solving once", "model")
-def fit(large, method):
-    path = log_file(rows := 3_000_000 if large else 1000)
+def fit(large, method, levels=0):
+    path = log_file(rows := 3_000_000 if large else 1000, levels=levels if large else levels // 1000)
     command = f"fit {path} --gamma 0.95 --method {method}"
-    return Job(f"{rows:,} rows", lambda: bm.fit(path, gamma=0.95, method=method), lambda: solve_counts(path), command)
+    size = f"{rows:,} rows" + f", {levels:,} states" * bool(levels)
+    return Job(
+        size,
+        lambda: bm.fit(path, gamma=0.95, method=method),
+        lambda: solve_counts(path),
+        command,
+    )

@@ -182,3 +182,11 @@ def test_a_date_is_the_same_label_in_a_column_of_dates_and_in_a_mixed_one(last, 
         for row, cells in enumerate([HEADER.strip().split(","), *([day, "go", None, 1, 1] for day in days)]):
             sheet.write_row(row, 0, cells)
     assert [row[0] for row in rows(tmp_path / "m.xlsx")][:2] == ["2025-03-01 00:00:00", "2025-03-01 09:30:05.250"]
+
+
+@pytest.mark.parametrize(("last", "value"), [("1,250", 1.25), ("1.250", 1250), ("1 250,5", 1250.5), ("2,5e-3", 0.0025)])
+@pytest.mark.parametrize("count", [10, 20_000])
+def test_decimal_commas_hold_to_the_last_row(last, value, count, save):
+    lines = [f"{state};go;;1;-{state},5\n" for state in range(count)]
+    read = rows(save(HEADER.replace(",", ";") + "".join(lines) + f"{count};go;;1;{last}\n"))
+    assert [row[4] for row in read] == [*(-state - 0.5 for state in range(count)), value]

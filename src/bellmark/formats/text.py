@@ -6,6 +6,7 @@ import csv
 import gzip
 import io
 import lzma
+import mmap
 import re
 import zipfile
 from contextlib import suppress
@@ -19,6 +20,7 @@ import polars as pl
 from bellmark.core.arrays import Array
 from bellmark.core.errors import InputError
 from bellmark.core.jit import kernel
+from bellmark.formats.numbers import has_plain_commas
 from bellmark.formats.sheets import HEADER_ROWS, Likeness, Sheet, collect, unreadable
 
 _HEAD_BYTES = 1 << 17  # the most that the csv module takes in one cell
@@ -51,7 +53,7 @@ def open_text(path: Path, likeness: Likeness) -> Sheet:
     head = _find_header(text, likeness)
     width = len(head.header)
 
-    def parse(positions: list[int], types: dict[int, pl.DataType]) -> list[pl.Series]:
+    def parse(positions: list[int], types: dict[int, pl.DataType], commas: bool = False) -> list[pl.Series]:
         cells = pl.scan_csv(
             content,
             has_header=False,
@@ -63,6 +65,7 @@ def open_text(path: Path, likeness: Likeness) -> Sheet:
             extra_columns="ignore",
             truncate_ragged_lines=True,
             raise_if_empty=False,
+            decimal_comma=commas,
             glob=False,
         )
         spare = pl.nth(width).str.len_bytes() > pl.nth(width).str.starts_with(" ").cast(pl.UInt32)
@@ -72,13 +75,16 @@ def open_text(path: Path, likeness: Likeness) -> Sheet:
         columns = []
         if len(start) == _HEAD_BYTES:  # a long file is read much faster with the types that its first rows have
             types = _whole_numbers(head, [at for at in positions if at not in numeric])
-            if types and (zipped or content is not path or _has_padded_number(path, head.separator)):
+            on_disk = content is path and not zipped
+            if types and (not on_disk or _has_padded_number(path, head.separator)):
                 types = {}
-            points = head.separator != ";" and decimal != ","
-            if points and all(_PLAIN.fullmatch(cell) for at in numeric for cell in _cells(head, at)):
+            amounts = [cell for at in numeric for cell in _cells(head, at)]
+            points = head.separator != ";" and decimal != "," and all(map(_PLAIN.fullmatch, amounts))
+            commas = on_disk and head.separator != "," and decimal != "." and _has_only_commas(path, amounts)
+            if points or commas:
                 types |= dict.fromkeys(numeric, pl.Float64())
             with suppress(InputError):
-                columns = parse(positions, types)
+                columns = parse(positions, types, commas)
         *columns, spare = columns or parse(positions, {})
         if spare.any():
             raise InputError(
@@ -133,6 +139,14 @@ def _whole_numbers(head: _Head, positions: list[int]) -> dict[int, pl.DataType]:
         for position, cells in samples.items()
         if any(cells) and all(map(_WHOLE.fullmatch, cells))
     }
+
+
+def _has_only_commas(path: Path, amounts: list[str]) -> bool:
+    """Polars would take the point of 1.250 for a decimal mark too, so the file may hold none."""
+    if not has_plain_commas([pl.Series(amounts, dtype=pl.String)], declared=False):
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        return text.find(b".") < 0
 
 
 def _has_padded_number(path: Path, separator: str) -> bool:

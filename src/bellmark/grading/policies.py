@@ -13,7 +13,7 @@ from bellmark.core.errors import InputError, quoted
 from bellmark.core.labels import Positions
 from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import SUM_TOLERANCE
-from bellmark.core.policy import LabelledPolicy, Policy, RandomisedPolicy
+from bellmark.core.policy import FixedPolicy, LabelledPolicy, Policy, RandomisedPolicy
 from bellmark.core.rows import offsets
 
 _ONE_ACTION = (int, str, np.integer)
@@ -106,10 +106,33 @@ def as_policy(
         if states is None or len(given) != len(states):
             wanted = "Discrete observations" if states is None else f"{len(states):,} entries, not {len(given):,}"
             raise InputError(f"A policy that is an array needs {wanted}.")
+        if isinstance(given, np.ndarray) and (whole := _from_array(given, states, actions, rng)):
+            return whole.ignoring_masks()
         given = {state: _labelled(entry, actions) for state, entry in zip(states, given, strict=True)}
     if not isinstance(given, Mapping):
         raise InputError(f"A policy is a function, a dict, an array, a file or a result, not {type(given).__name__}.")
     return _from_mapping(given, actions, rng).ignoring_masks()
+
+
+def _from_array(
+    given: Array, states: Sequence[Hashable], actions: Sequence[Hashable], rng: np.random.Generator
+) -> LabelledPolicy | None:
+    """Sound positions or probabilities, all at once. Anything else is read, or refused, an entry at a time."""
+    if given.ndim == 1 and given.dtype.kind in "iu" and given.min() >= -1 and given.max() < len(actions):
+        return FixedPolicy(states, actions, given.astype(np.int64))
+    if (
+        given.dtype.kind != "f"
+        or given.shape[1:] != (len(actions),)
+        or len(actions) == 1
+        or isinstance(actions[0], tuple)
+    ):
+        return None
+    totals = given.sum(axis=1, dtype=float)
+    if not (given.min() >= 0 and np.abs(totals - 1).max() <= SUM_TOLERANCE):
+        return None
+    state, choices = given.nonzero()
+    first = offsets(np.bincount(state, minlength=len(given)))
+    return RandomisedPolicy(states, actions, first, choices, given[state, choices] / totals[state], rng)
 
 
 def _from_mapping(given: Mapping[Any, Any], actions: Sequence[Hashable], rng: np.random.Generator) -> RandomisedPolicy:

@@ -1,5 +1,6 @@
 """A result's policy laid out on its grid, where it has one."""
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,4 +34,5 @@ def grid_of(result: Any) -> GridPolicy | None:
 def _typed(layout: Any) -> Layout:
     """A folder gives named tuples back as plain ones."""
     cells, state, moves = layout
-    return Layout([[Cell(*cell) for cell in line] for line in cells], state, moves)
+    typed = cache(Cell._make)
+    return Layout([[*map(typed, line)] for line in cells], state, moves)

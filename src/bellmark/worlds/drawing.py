@@ -7,6 +7,7 @@ import numpy as np
 from bellmark.core.arrays import Floats, Ints
 from bellmark.worlds.frames import caption, colour
 from bellmark.worlds.layout import EAST, NORTH, SOUTH, WEST, Layout
+from bellmark.worlds.maps import Cell
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,12 +48,14 @@ def draw_grid(
         fraction = np.clip(np.where(np.isfinite(numbers), numbers, 0) / limit, -1, 1)
         return colormaps["RdBu"](0.5 + 0.3 * fraction)[..., :3]
 
-    image = np.array([[to_rgb(colour(cell)) for cell in line] for line in layout.cells])
+    kinds: dict[Cell, int] = {}
+    kind = np.array([[kinds.setdefault(cell, len(kinds)) for cell in line] for line in layout.cells])
+    image = np.array([to_rgb(colour(cell)) for cell in kinds])[kind]
     if values is not None:
         image[standing] = shade(values[layout.state[standing]])
     axes.imshow(image, interpolation="nearest")
     axes.set(xticks=[], yticks=[])
-    moving = standing & np.array([[cell.kind != "exit" for cell in line] for line in layout.cells])
+    moving = standing & np.array([cell.kind != "exit" for cell in kinds])[kind]
     if rows * columns <= _MOST_CELLS_WITH_ARROWS:
         axes.hlines(np.arange(rows - 1) + 0.5, -0.5, columns - 0.5, color="#888888", linewidth=0.6)
         axes.vlines(np.arange(columns - 1) + 0.5, -0.5, rows - 0.5, color="#888888", linewidth=0.6)
