@@ -167,9 +167,11 @@ class RandomisedPolicy(LabelledPolicy):
             edges, actions = self._answers[observation] if mask is None else self._row(observation, mask)
         except (KeyError, TypeError):
             edges, actions = self._row(observation, mask)
-        if not self._luck:
-            self._luck = self._rng.random(_DRAWN_AT_ONCE).tolist()[::-1]
-        return actions[bisect(edges, self._luck.pop())]
+        try:
+            luck = self._luck.pop()
+        except IndexError:
+            luck, *self._luck = self._rng.random(_DRAWN_AT_ONCE).tolist()
+        return actions[bisect(edges, luck)]
 
     def _row(self, state: Any, mask: Any) -> tuple[list[float], list[Any]]:
         """The actions that it may take, and where their shares of the numbers from 0 to 1 meet."""

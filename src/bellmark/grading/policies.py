@@ -120,12 +120,8 @@ def _from_array(
     """Sound positions or probabilities, all at once. Anything else is read, or refused, an entry at a time."""
     if given.ndim == 1 and given.dtype.kind in "iu" and given.min() >= -1 and given.max() < len(actions):
         return FixedPolicy(states, actions, given.astype(np.int64))
-    if (
-        given.dtype.kind != "f"
-        or given.shape[1:] != (len(actions),)
-        or len(actions) == 1
-        or isinstance(actions[0], tuple)
-    ):
+    may_be_an_action = len(actions) == 1 or isinstance(actions[0], tuple)
+    if given.dtype.kind != "f" or given.shape[1:] != (len(actions),) or may_be_an_action:
         return None
     totals = given.sum(axis=1, dtype=float)
     if not (given.min() >= 0 and np.abs(totals - 1).max() <= SUM_TOLERANCE):

@@ -131,14 +131,8 @@ class CountedModel:
         entries = np.append(lost[source], row.data), np.append(np.full(len(source), len(lost)), row.indices), first
         side = sp.csr_array(entries, (len(lost) + 1, len(lost) + 1))
         reward = self.by_state(weights * self.reward) if reward is None else reward
-        return Chain(
-            self._mixer(weights),
-            self.transitions,
-            side,
-            np.append(reward, average),
-            self.gamma,
-            self._guess is not None,
-        )
+        mixer, rough = self._mixer(weights), self._guess is not None
+        return Chain(mixer, self.transitions, side, np.append(reward, average), self.gamma, rough)
 
     @cached_property
     def usual_chain(self) -> Chain:

@@ -1,5 +1,6 @@
 """TD and Q-learning, fed the rows of a log again and again."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,12 @@ def _passes(visits: Floats, alpha: float | None, passes: int | None) -> int:
     return passes or (1 if alpha else int(np.clip(_UPDATES / max(visits.sum(), 1), _FEWEST_PASSES, _MOST_PASSES)))
 
 
+def _bursts(passes: int, rows: int) -> Iterator[int]:
+    """The passes in parts, between which Ctrl-C can act."""
+    size = 1 + _UPDATES // max(rows, 1)
+    return (min(size, passes - done) for done in range(0, passes, size))
+
+
 def _step_sizes(visits: Floats, alpha: float | None, passes: int) -> tuple[Floats, Floats]:
     """For each entry, its first α and the factor that α shrinks by at each visit.
 
@@ -41,7 +48,9 @@ def td_values(model: CountedModel, alpha: float | None, passes: int | None) -> F
     visits = np.bincount(steps.state, usable, model.census.n_states).astype(float)
     values = np.where(visits > 0, 0, model.usual_values[:-1])
     passes = _passes(visits, alpha, passes)
-    _td_passes(steps, usable, passes, model.gamma, values, *_step_sizes(visits, alpha, passes))
+    rates, decay = _step_sizes(visits, alpha, passes)
+    for burst in _bursts(passes, len(usable)):
+        _td_passes(steps, usable, burst, model.gamma, values, rates, decay)
     return np.where(visits > 0, values, np.nan)
 
 
@@ -115,7 +124,9 @@ def _collect(steps: Experience, left_out: Bools, known: Bools, rows: _Rows, visi
 def _greedy(model: CountedModel, rows: _Rows, visits: Floats, alpha: float | None, passes: int) -> Ints:
     """An action without rows holds −∞, so it is never chosen."""
     q = np.vstack([np.where(visits > 0, 0, -np.inf), np.zeros(visits.shape[1])])
-    _q_passes(rows, passes, model.gamma, q, *_step_sizes(visits, alpha, passes))
+    rates, decay = _step_sizes(visits, alpha, passes)
+    for burst in _bursts(passes, len(rows.state)):
+        _q_passes(rows, burst, model.gamma, q, rates, decay)
     worth = q[model.census.state, model.census.action]
     best = best_pairs(model, worth)
     return np.where(worth[best] > -np.inf, best, -1)

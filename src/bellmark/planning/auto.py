@@ -33,11 +33,10 @@ _RISING_SWEEPS = 20
 def auto(bellman: Bellman, policy: Pairs | None = None, aim: float = 0.0, toll: float = 0.0) -> Iterator[Iterate]:
     """Iterates until rounding stops them. No evaluation works for a residual far below `aim`.
 
-    At γ = 1, values that overshoot draw the policy to where it barely ends, unless each step loses `toll` there.
+    At γ = 1, values that overshoot by more than the least `toll` of a step draw the policy to where it barely ends.
     """
-    return policy_iteration(
-        bellman, policy, _Adaptive(bellman, aim, toll / 4 if bellman.gamma == 1 else np.inf).evaluate
-    )
+    leeway = toll / 4 if bellman.gamma == 1 else np.inf
+    return policy_iteration(bellman, policy, _Adaptive(bellman, aim, leeway).evaluate)
 
 
 class _Adaptive:

@@ -19,7 +19,7 @@ from bellmark.planning.graphs import end_components
 from bellmark.planning.optimum import SMALL, default_tolerance
 
 _ROUNDS = 40
-_QUICK = 0.01
+_QUICK = 0.01  # the share of the width that a quick round leaves
 
 
 class Gains(NamedTuple):
