@@ -36,12 +36,14 @@ def _successors_first(rows: Rows, order: Indices, steps: Floats, path: Indices, 
             state = path[depth - 1]
             outcome, last = cursor[depth - 1], rows.first_outcome[rows.first_pair[state + 1]]
             if steps[state] == _NEW:
-                steps[state], outcome = _OPEN, rows.first_outcome[rows.first_pair[state]]
+                outcome = rows.first_outcome[rows.first_pair[state]]
+                for other in range(outcome, last):  # at once, or a long way on would come before a short way back
+                    if steps[rows.next_state[other]] == _OPEN:
+                        return False
+                steps[state] = _OPEN
             while outcome < last and (steps[rows.next_state[outcome]] > 0 or rows.next_state[outcome] == state):
                 outcome += np.uint32(1)
             if outcome < last:
-                if steps[rows.next_state[outcome]] == _OPEN:
-                    return False
                 cursor[depth - 1], path[depth] = outcome, rows.next_state[outcome]
                 depth += 1
                 continue
