@@ -190,3 +190,10 @@ def test_decimal_commas_hold_to_the_last_row(last, value, count, save):
     lines = [f"{state};go;;1;-{state},5\n" for state in range(count)]
     read = rows(save(HEADER.replace(",", ";") + "".join(lines) + f"{count};go;;1;{last}\n"))
     assert [row[4] for row in read] == [*(-state - 0.5 for state in range(count)), value]
+
+
+@pytest.mark.parametrize("short", ["1,5", "1,500"])
+def test_a_long_file_and_a_short_one_share_their_decimal_comma(short, save):
+    header, lines = HEADER.replace(",", ";"), [f"{state};go;;1;1,125\n" for state in range(1, 20_000)]
+    files = [save(f"{header}0;go;;1;2,0\n{''.join(lines)}", "a.csv"), save(f"{header}last;go;;1;{short}\n", "b.csv")]
+    assert {row[4] for row in rows(files)} == {2, 1.125, 1.5}

@@ -63,7 +63,7 @@ def unreadable(name: str, error: BaseException) -> InputError:
 
 @contextmanager
 def refusing_damage(name: str) -> Iterator[None]:
-    archives = (EOFError, NotImplementedError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+    archives = (EOFError, RuntimeError, UnicodeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
     try:
         yield
     except (OSError, csv.Error, pl.exceptions.PolarsError, pl.exceptions.PanicException, *archives) as error:

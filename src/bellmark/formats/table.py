@@ -220,6 +220,9 @@ def table_of(sheets: list[Sheet], roles: list[dict[str, list[int]]], decimal: st
     if decimal not in (None, ".", ","):
         raise InputError(f'decimal must be "." or ",", not {quoted(decimal)}.')
     pieces, blanks = zip(*map(partial(_read_roles, decimal=decimal), sheets, roles), strict=True)
+    if any(len({piece[role][0].dtype for piece in pieces if role in piece}) > 1 for role in AMOUNTS):
+        # The amounts will be joined as text, in which each file must keep its own decimal mark.
+        pieces, blanks = zip(*map(partial(_read_roles, decimal=decimal, as_written=True), sheets, roles), strict=True)
     for sheet, piece in zip(sheets, pieces, strict=True):
         for role in piece | pieces[0]:
             if len(piece.get(role, ())) != len(pieces[0].get(role, ())):
@@ -234,9 +237,12 @@ def table_of(sheets: list[Sheet], roles: list[dict[str, list[int]]], decimal: st
     return table
 
 
-def _read_roles(sheet: Sheet, roles: dict[str, list[int]], decimal: str | None) -> tuple[Columns, Ints]:
+def _read_roles(
+    sheet: Sheet, roles: dict[str, list[int]], decimal: str | None, as_written: bool = False
+) -> tuple[Columns, Ints]:
     positions = sorted({position for positions in roles.values() for position in positions})
     numeric = [position for role in AMOUNTS for position in roles.get(role, ())]
+    numeric = [] if as_written and sheet.origin != "workbook" else numeric
     cells = dict(zip(positions, sheet.cells(positions, numeric, decimal), strict=True))
     named = {
         role: [cells[at].alias(_literal(sheet.header[at])) for at in positions] for role, positions in roles.items()

@@ -19,7 +19,7 @@ class Grade:
     exact: bool
     optimum: float | None = None
     values: Floats | None = field(default=None, repr=False)
-    """V^π of each of `states`, where a table gives it."""
+    """V^π of each of `states`, or the long-run average from each, where a table gives it."""
     states: Sequence[Hashable] | None = field(default=None, repr=False)
     episodes: int = 0
     coverage: float | None = None

@@ -58,11 +58,8 @@ def evaluate(
         from bellmark.formats.logs import is_log, read_log
         from bellmark.formats.models import read_model
 
-        on, gamma = (
-            (read_log(on), gamma)
-            if is_log(on)
-            else (read_model(on, gamma=1 if average and gamma is None else gamma), None)
-        )
+        gamma = 1 if average and gamma is None else gamma
+        on, gamma = (read_log(on), gamma) if is_log(on) else (read_model(on, gamma=gamma), None)
     if hasattr(on, "experience") or isinstance(on, MDP):
         _refuse("a model or a log", actions=actions is not None)
     if hasattr(on, "experience"):
