@@ -197,3 +197,13 @@ def test_a_long_file_and_a_short_one_share_their_decimal_comma(short, save):
     header, lines = HEADER.replace(",", ";"), [f"{state};go;;1;1,125\n" for state in range(1, 20_000)]
     files = [save(f"{header}0;go;;1;2,0\n{''.join(lines)}", "a.csv"), save(f"{header}last;go;;1;{short}\n", "b.csv")]
     assert {row[4] for row in rows(files)} == {2, 1.125, 1.5}
+
+
+def test_a_workbook_with_a_changed_digit_is_refused(tmp_path, save):
+    pl.DataFrame({"s": "a", "a": "go", "sp": "b", "p": 1, "r": 12345}).write_excel(tmp_path / "m.xlsx")
+    with zipfile.ZipFile(tmp_path / "m.xlsx") as packed, zipfile.ZipFile(tmp_path / "plain.xlsx", "w") as plain:
+        for name in packed.namelist():
+            plain.writestr(name, packed.read(name))
+    assert rows(tmp_path / "plain.xlsx")[0][4] == 12345
+    with pytest.raises(bm.InputError, match="is damaged"):
+        rows(save((tmp_path / "plain.xlsx").read_bytes().replace(b"12345", b"92345"), "changed.xlsx"))

@@ -11,11 +11,12 @@ import polars as pl
 
 from bellmark.core.errors import InputError, unknown
 from bellmark.formats.sheets import HEADER_ROWS, Likeness, Sheet, unreadable
-from bellmark.formats.worksheet import as_seen, shortened
+from bellmark.formats.worksheet import as_seen, check_sums, shortened
 
 
 def open_workbook(path: Path, likeness: Likeness, chosen: str | None) -> Sheet:
     """Each loading parses a whole sheet. So the header is looked for in a copy of the first rows."""
+    check_sums(path)
     short = shortened(path)
     book, heads = _opened(path, short or path), {}
     for sheet in book.sheet_names:

@@ -27,6 +27,14 @@ _FAULTS = (
 )
 
 
+def check_sums(path: Path) -> None:
+    """Fastexcel stops before a sheet's checksum, and so would read a changed digit."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if part := archive.testzip():
+                raise zipfile.BadZipFile(f"its part {part} is damaged")
+
+
 def shortened(path: Path) -> bytes | None:
     """The workbook with only the start of each long sheet. None if it has none, or is of another kind."""
     if not zipfile.is_zipfile(path):
