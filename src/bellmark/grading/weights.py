@@ -15,8 +15,7 @@ from bellmark.grading.policies import FunctionPolicy
 
 # A function counts as deterministic once it has given the same answers in several passes over all the states.
 # A quick one gets more passes, which also catch one that only now and then acts at random.
-_FEWEST_PASSES, _MORE_PASSES, _MORE_SECONDS = 4, 40, 1.0
-_FEWEST_CALLS, _MOST_CALLS = 50_000, 400_000
+_FEWEST_PASSES, _MORE_PASSES, _MORE_CALLS, _MORE_SECONDS = 4, 40, 50_000, 1.0
 
 
 class Choices(NamedTuple):
@@ -92,8 +91,7 @@ def _steady_answers(policy: FunctionPolicy, states: list[Hashable]) -> list[list
     if states and not any(answers):
         policy.chances(states[0])  # it fails on all of them, so its own error says most
     rng, deadline = np.random.default_rng(0), time.monotonic() + _MORE_SECONDS
-    calls = min(max(_MORE_PASSES * len(states), _FEWEST_CALLS), _MOST_CALLS)
-    for passes in range(1, max(_FEWEST_PASSES, calls // max(len(states), 1))):
+    for passes in range(1, max(_MORE_PASSES, _MORE_CALLS // max(len(states), 1))):
         if passes >= _FEWEST_PASSES and time.monotonic() > deadline:
             break
         # In a new order each time, to show up a function with a memory.
