@@ -21,7 +21,7 @@ def print_json(fields: Mapping[str, Any]) -> None:
 
 
 def _strict(value: Any) -> Any:
-    if type(value) is str:  # and the next, since there may be millions
+    if type(value) is str:  # first, since there may be millions of labels
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else None

@@ -39,7 +39,7 @@ def shortened(path: Path) -> bytes | None:
     """The workbook with only the start of each long sheet. None if it has none, or is of another kind."""
     if not zipfile.is_zipfile(path):
         return None
-    with refusing_damage(str(path)), zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(path) as archive:
         starts = {}
         for part in archive.infolist():
             if re.fullmatch(r"xl/worksheets/\w+\.xml", part.filename) and part.file_size > _START_BYTES:

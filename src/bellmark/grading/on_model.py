@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bellmark.core.arrays import Floats
 from bellmark.core.errors import InputError
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import Policy
@@ -24,9 +25,8 @@ def grade_on_model(
     policies: list[Policy], mdp: MDP, horizon: int | None, minimize: bool, effort: Effort, seed: np.random.SeedSequence
 ) -> Grade:
     """The first of `policies` that has advice acts."""
-    policy, otherwise = policies[0], policies[1] if len(policies) > 1 else None
-    horizon, legal = horizon or policy.horizon, available(mdp) if policy.stationary else None
-    values = exact_values(policy, mdp, horizon, legal=legal, otherwise=otherwise)
+    horizon = horizon or policies[0].horizon
+    values = _exact(policies, mdp, horizon)
     if values is None:
         grade = _by_playing(Either.of(policies), mdp, horizon, effort, seed)
     elif (score := mdp.at_start(values)) is None:
@@ -38,9 +38,7 @@ def grade_on_model(
 
 def grade_average(policies: list[Policy], mdp: MDP, minimize: bool) -> Grade:
     """The reward for each step. It needs a start only where it depends on that."""
-    policy, otherwise = policies[0], policies[1] if len(policies) > 1 else None
-    legal, sign = available(mdp) if policy.stationary else None, -1 if minimize else 1
-    gains = exact_values(policy, mdp, None, legal=legal, otherwise=otherwise, average=True)
+    gains, sign = _exact(policies, mdp, None, average=True), -1 if minimize else 1
     if gains is None:
         raise InputError(
             "The policy acts at random, and the long-run average is graded only exactly. "
@@ -54,6 +52,12 @@ def grade_average(policies: list[Policy], mdp: MDP, minimize: bool) -> Grade:
         optimum = score if score is not None and sign * score >= gain - answer.error_bound else sign * gain
     interval = None if score is None else (score, score)
     return Grade(score, interval, True, optimum, gains, mdp.states, minimize=minimize, notes=notes)
+
+
+def _exact(policies: list[Policy], mdp: MDP, horizon: int | None, *, average: bool = False) -> Floats | None:
+    policy, otherwise = policies[0], policies[1] if len(policies) > 1 else None
+    legal = available(mdp) if policy.stationary else None
+    return exact_values(policy, mdp, horizon, legal=legal, otherwise=otherwise, average=average)
 
 
 def _optimum(mdp: MDP, horizon: int | None, sign: int) -> float | None:

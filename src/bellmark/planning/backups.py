@@ -102,6 +102,11 @@ def action_values(rows: Rows, gamma: float, values: Floats) -> Floats:
     return q
 
 
+def expectations(rows: Rows, values: Floats) -> Floats:
+    """Σ P(s′|s, a) V(s′) for each pair."""
+    return action_values(rows._replace(reward=np.zeros(len(rows.reward))), 1.0, values)
+
+
 def advantages(rows: Rows, gamma: float, values: Floats) -> tuple[Floats, Floats]:
     """Q(s, a) − V(s) for each pair, and a bound on its rounding error.
 

@@ -8,7 +8,7 @@ from bellmark.core.arrays import Floats
 from bellmark.core.outcomes import mean_rewards
 from bellmark.core.rows import EPSILON, Rows, offsets
 from bellmark.planning.average import loop_gains
-from bellmark.planning.backups import Bellman, action_values
+from bellmark.planning.backups import Bellman, action_values, expectations
 from bellmark.planning.graphs import end_components
 from bellmark.planning.optimum import default_tolerance, optimum
 from bellmark.planning.total import chain_totals, finite_chain_values, total_optimum
@@ -56,8 +56,8 @@ def policy_gains(rows: Rows, weights: Floats) -> Floats:
     if settled.min() == settled.max():
         return np.full(len(gain), settled[0])
     if len(passing):
-        onward = chain.select(passing, owner[passing], len(gain))._replace(reward=np.zeros(len(passing)))
-        gain += finite_chain_values(onward._replace(reward=action_values(onward, 1.0, gain)), 1.0)
+        onward = chain.select(passing, owner[passing], len(gain))
+        gain += finite_chain_values(onward._replace(reward=expectations(onward, gain)), 1.0)
     return gain
 
 

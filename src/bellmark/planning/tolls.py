@@ -13,7 +13,7 @@ import numpy as np
 
 from bellmark.core.arrays import Floats
 from bellmark.core.rows import Rows
-from bellmark.planning.backups import Bellman, Iterate, action_values
+from bellmark.planning.backups import Bellman, Iterate, expectations
 
 _SMALLEST = 1e-7  # of K and the rewards; a smaller toll allows too many steps to prove anything
 
@@ -61,4 +61,4 @@ def ending_at_the_top(rows: Rows, values: Floats, width: float) -> Rows:
 
 def _ending(rows: Rows) -> Floats:
     """P(end | s, a)."""
-    return action_values(rows._replace(reward=np.zeros(len(rows.reward))), 1.0, rows.terminal().astype(float))
+    return expectations(rows, rows.terminal().astype(float))
